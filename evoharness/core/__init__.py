@@ -1,0 +1,1 @@
+"""Records, interfaces, the episode and the update step. Nothing here does I/O for a study."""

@@ -1,0 +1,143 @@
+"""The three things that a user can plug in: a benchmark, a model and an evolver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Protocol
+
+from pydantic import Field, PositiveInt
+
+from evoharness.core.edits import Edit
+from evoharness.core.harness import Harness, Retrieval
+from evoharness.core.records import (
+    Action,
+    Episode,
+    Observation,
+    Outcome,
+    Reply,
+    Split,
+    Task,
+    Tool,
+)
+from evoharness.core.requests import Ask, Flow
+from evoharness.core.settings import Layout, ModelSpec, Settings
+
+
+class Belief(Protocol):
+    """What the observations of one episode have shown so far. It never reads the simulator."""
+
+    def update(self, action: Action, observation: Observation) -> None: ...
+
+    def track(self, query: str) -> str: ...
+
+    def summary(self, focus: str) -> str: ...
+
+
+class Environment(ABC):
+    """One task, for one episode. Its own failures raise `InfraError`."""
+
+    objective: str
+    opening: Observation
+    tools: Sequence[Tool] = ()
+    """Empty where actions are text commands."""
+
+    @abstractmethod
+    def step(self, action: Action) -> Observation: ...
+
+    @abstractmethod
+    def grade(self, answer: str) -> Outcome | Flow[Outcome]:
+        """Called once, however the episode ended. It may yield `Ask`s for the benchmark's judge."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free everything. After a time-out it is called while `step` is still running."""
+
+
+class Benchmark(Settings, ABC):
+    """Lists tasks and opens environments. Its fields are its keys in a study file."""
+
+    incidental = frozenset({"timeout_s"})
+
+    version: ClassVar[int] = 1
+    """Raised whenever the same settings would give other results."""
+    instructions: ClassVar[str] = "Complete the task."
+    advice: ClassVar[dict[str, str]] = {}
+    """When to use each meta-action here, by verb."""
+    context: ClassVar[Layout] = "accumulated"
+
+    max_steps: PositiveInt = 30
+    timeout_s: float = Field(600, gt=0)
+    """For any one call into an environment. Past it, the episode is an infrastructure error."""
+
+    @abstractmethod
+    def tasks(self, split: Split) -> Sequence[Task]:
+        """In a fixed order. Missing or broken data raises `UserError`."""
+
+    @abstractmethod
+    def open(self, task: Task) -> Environment: ...
+
+    def belief(self) -> Belief | None:
+        """A fresh Belief. With None, the workspace keeps a log of results."""
+        return None
+
+    def examples(self, task: Task) -> Sequence[str]:
+        """Worked transcripts for `few_shot` agents."""
+        return ()
+
+    def judge_model(self) -> ModelSpec | None:
+        """The model that answers what `grade` asks."""
+        return None
+
+    @property
+    def blocking(self) -> bool:
+        """Whether environments may wait on something, and so need a thread and a time-out."""
+        return True
+
+    @property
+    def label_note(self) -> str:
+        """A caveat that belongs beside every score, such as `local` or `shared state`."""
+        return ""
+
+
+class Model(ABC):
+    """Turns messages into a reply."""
+
+    version: ClassVar[int] = 1
+    free: ClassVar[bool] = False
+    """Quick, repeatable and without a bill: it runs on every core, and is not journalled."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    @classmethod
+    def check(cls, spec: ModelSpec) -> list[str]:
+        """Raise `UserError` for what cannot work, and name the settings that won't be applied."""
+        return []
+
+    @abstractmethod
+    async def reply(self, ask: Ask) -> Reply:
+        """Raises `InfraError` once retries are spent, and `Halt` for a bad key or a spent quota."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Free connections or weights."""
+
+
+class Evolver(Settings, ABC):
+    """Proposes edits from finished episodes. The harness is its only state."""
+
+    version: ClassVar[int] = 1
+    uses_model: ClassVar[bool] = False
+    control: ClassVar[bool] = False
+    """A control is compared against, and is never a default anchor."""
+
+    capacity: PositiveInt | None = 80
+    """Entries in each category. The least used makes room for a new one."""
+
+    def retrieval(self) -> dict[str, Retrieval]:
+        """How this method's kinds of entry reach an agent."""
+        return {}
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `UserError` for what cannot work, before anything is spent."""
+
+    @abstractmethod
+    def evolve(self, harness: Harness, batch: Sequence[Episode]) -> list[Edit] | Flow[list[Edit]]:
+        """Return the edits. To use a model or retry a task, yield `Ask`, `Embed` or `Attempt`."""

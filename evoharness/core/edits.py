@@ -1,0 +1,136 @@
+"""Edits, the only way in which a harness changes. Each is accepted or rejected on its own."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from evoharness.core.harness import Entry, Harness
+from evoharness.core.identity import digest
+
+MAX_TITLE = 4_000
+MAX_TEXT = 40_000
+MAX_DATA = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """`add` takes kind, title, text and family; `update` and `delete` an id; `prompt` a text.
+
+    An update replaces the title and text that it gives, and the keys that it gives of `counters`
+    and `data`. An evolver reports a proposal that it turned down by setting `problem`.
+    """
+
+    op: Literal["add", "update", "delete", "prompt", "unreadable"]
+    id: str = ""
+    kind: str = ""
+    title: str = ""
+    text: str = ""
+    family: str = ""
+    counters: dict[str, int] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+    problem: str = ""
+    """Why it was rejected. Empty if it was accepted."""
+    evicted: bool = False
+    """Marks a `delete` that made room, which no evolver proposed."""
+
+    @classmethod
+    def unreadable(cls, problem: str, text: str = "") -> "Edit":
+        """Record a model's output that could not be made into an edit."""
+        return cls("unreadable", text=text[:MAX_TITLE], problem=problem)
+
+
+def apply(
+    harness: Harness, edits: Iterable[Edit], capacity: int | None = None
+) -> tuple[Harness, list[Edit]]:
+    """Return the new harness, and every edit with its entry's id or its problem filled in.
+
+    `capacity` holds for each category (a kind and a family). An add to a full one evicts its
+    least-used entry, the oldest of equals.
+    """
+    prompt, entries = harness.prompt, dict(harness.by_id)
+    log: list[Edit] = []
+    for edit in edits:
+        if problem := edit.problem or _malformed(edit) or _conflict(edit, entries):
+            log.append(_rejected(edit, problem))
+            continue
+        if edit.op == "prompt":
+            prompt = edit.text
+        elif edit.op == "add":
+            peers = [e for e in entries.values() if (e.kind, e.family) == (edit.kind, edit.family)]
+            if capacity is not None and len(peers) >= capacity:
+                gone = entries.pop(min(peers, key=lambda entry: entry.uses).id)
+                log.append(Edit("delete", gone.id, gone.kind, gone.title, evicted=True))
+            edit = replace(edit, id=edit.id or _new_id(edit, entries))
+            # Starting at one keeps a newcomer from always being the next to go.
+            counters = {"uses": 1} | edit.counters
+            entries[edit.id] = Entry(
+                edit.id, edit.kind, edit.title, edit.text, edit.family, counters, edit.data
+            )
+        else:
+            old = entries[edit.id]
+            edit = replace(edit, kind=old.kind, title=edit.title or old.title)
+            if edit.op == "delete":
+                del entries[edit.id]
+            else:
+                entries[edit.id] = replace(
+                    old,
+                    title=edit.title,
+                    text=edit.text or old.text,
+                    counters=old.counters | edit.counters,
+                    data=old.data | edit.data,
+                )
+        log.append(edit)
+    return Harness(prompt, tuple(entries.values()), harness.retrieval), log
+
+
+def _malformed(edit: Edit) -> str:
+    if edit.op not in ("add", "update", "delete", "prompt"):
+        return f"unknown edit {edit.op!r}"
+    texts = (edit.id, edit.kind, edit.title, edit.text, edit.family)
+    if not all(isinstance(text, str) for text in texts):
+        return "id, kind, title, text and family must be text"
+    if not all(isinstance(count, int) for count in edit.counters.values()):
+        return "counters must be whole numbers"
+    try:
+        size = len(json.dumps(edit.data, allow_nan=False, ensure_ascii=False).encode())
+        "".join(texts).encode()
+    except (TypeError, ValueError, RecursionError):
+        return "it cannot be stored as JSON"
+    for name, length, limit in (
+        ("title", len(edit.title), MAX_TITLE),
+        ("text", len(edit.text), MAX_TEXT),
+        ("data", size, MAX_DATA),
+    ):
+        if length > limit:
+            return f"the {name} has {length:,} characters; the limit is {limit:,}"
+    return ""
+
+
+def _conflict(edit: Edit, entries: dict[str, Entry]) -> str:
+    if edit.op in ("update", "delete") and edit.id not in entries:
+        return f"no entry has the id {edit.id!r}"
+    if edit.op == "add":
+        if not (edit.kind and edit.text.strip()):
+            return "a new entry needs a kind and a text"
+        if edit.id in entries:
+            return f"the id {edit.id!r} is taken"
+    return ""
+
+
+def _rejected(edit: Edit, problem: str) -> Edit:
+    """Keep enough to see what was proposed, in a form that can always be stored."""
+    id_, kind, title, text, family, problem = (
+        str(value)[:MAX_TITLE].encode(errors="replace").decode()
+        for value in (edit.id, edit.kind, edit.title, edit.text, edit.family, problem)
+    )
+    op = edit.op if edit.op in ("add", "update", "delete", "prompt") else "unreadable"
+    return Edit(op, id_, kind, title, text, family, problem=problem)
+
+
+def _new_id(edit: Edit, entries: dict[str, Entry]) -> str:
+    """Derive it from the content, so that a resumed run gives the same ids."""
+    name = ""
+    while not name or name in entries:
+        name = f"{edit.kind}-{digest(name, edit.family, edit.title, edit.text)[:6]}"
+    return name

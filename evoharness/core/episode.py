@@ -1,0 +1,198 @@
+"""The episode: one agent, one task, one harness.
+
+It does no I/O. The study driver and the training rollout both answer its requests, so what is
+trained is what is evaluated.
+"""
+
+from dataclasses import replace
+
+from evoharness.core.actions import parse_calls, parse_command
+from evoharness.core.components import Benchmark, Environment
+from evoharness.core.context import Accumulated, PerTurn
+from evoharness.core.harness import Harness
+from evoharness.core.identity import derive_seed
+from evoharness.core.records import (
+    HARNESS_VERBS,
+    LOAD_SKILL,
+    SUBMIT,
+    Action,
+    Episode,
+    Observation,
+    Outcome,
+    Problem,
+    Reply,
+    Stop,
+    Task,
+    Turn,
+    View,
+)
+from evoharness.core.requests import Ask, Flow, Grade, Step
+from evoharness.core.settings import AgentSettings
+from evoharness.core.templates import prompt
+from evoharness.core.workspace import Refused, Workspace, text_tool
+
+VERSION = 1
+"""Raised whenever the same replies would give another episode."""
+
+SUBMIT_TOOL = text_tool(SUBMIT, "answer", "End the task, with your final answer or a summary.")
+_TOLD: dict[Problem, str] = {
+    "unparsable": "No action could be read from your reply. Follow the format in the instructions.",
+    "truncated": "Your reply was cut off before its action. Be briefer.",
+    "declined": "Your reply held no action.",
+    "inadmissible": "That action is not available now, so nothing happened.",
+    "several": "Give exactly one action in a reply.",
+    "bad_load": f"Nothing was loaded. Give {LOAD_SKILL} the skill's name and nothing else.",
+}
+
+
+def play(
+    agent: AgentSettings,
+    benchmark: Benchmark,
+    task: Task,
+    environment: Environment,
+    harness: Harness,
+    seed: int,
+    rollout: int = 0,
+) -> Flow[Episode]:
+    """Yields `Ask`, `Step`, `Embed` and one last `Grade`. Only attributes of `environment` are
+    read here: the driver calls its methods."""
+    state = _State(agent, benchmark, task, environment, harness)
+    yield from state.workspace._open()
+    while state.stop is None:
+        state.context.show(state.view())
+        reply: Reply = yield Ask(
+            state.context.messages,
+            state.tools if state.native else (),
+            derive_seed(seed, task.id, rollout, len(state.turns)),
+            state.context.views,
+        )
+        if reply.finish == "overflow":
+            state.stop = Stop.CONTEXT_LIMIT
+            break
+        results: list[str] = []
+        for action in state.parse(reply):
+            turn = yield from state.take(action)
+            state.record(turn if results else _with_reply(turn, reply))
+            results.append(turn.observation)
+            if state.stop is not None:
+                break
+        state.context.record(reply, results)
+    outcome: Outcome = yield Grade(state.answer)
+    return Episode(
+        task=task,
+        harness=harness.id,
+        stop=state.stop,
+        outcome=outcome,
+        objective=environment.objective,
+        opening=environment.opening.text,
+        turns=tuple(state.turns),
+        steps=state.steps,
+        shown=tuple(state.workspace.shown),
+        notes=tuple(state.workspace.notes),
+    )
+
+
+class _State:
+    def __init__(
+        self,
+        agent: AgentSettings,
+        benchmark: Benchmark,
+        task: Task,
+        environment: Environment,
+        harness: Harness,
+    ) -> None:
+        self.agent, self.max_steps = agent, benchmark.max_steps
+        self.objective, self.observation = environment.objective, environment.opening
+        self.workspace = Workspace(
+            harness, self.objective, family=task.family, belief=benchmark.belief(), settings=agent
+        )
+        own_tools = (*environment.tools, SUBMIT_TOOL) if environment.tools else ()
+        self.tools = own_tools and own_tools + self.workspace.tools
+        self.native = bool(own_tools) and agent.tool_calls == "native"
+        instructions = prompt(
+            "evoharness.core",
+            "instructions",
+            instructions=benchmark.instructions,
+            advice=benchmark.advice,
+            examples=benchmark.examples(task) if agent.few_shot else (),
+            extra=agent.prompt,
+            free=agent.meta_actions == "free",
+            meta=self.workspace.tools,
+            native=self.native,
+            tools=own_tools,
+        )
+        layout = "accumulated" if agent.few_shot else agent.context or benchmark.context
+        self.context = (PerTurn if layout == "per_turn" else Accumulated)(instructions)
+        self.turns: list[Turn] = []
+        self.history: list[str] = []
+        self.steps = 0
+        self.result = self.answer = ""
+        self.stop: Stop | None = None
+
+    def view(self) -> View:
+        listed = () if self.agent.few_shot else self.observation.admissible
+        return View(
+            self.objective,
+            self.observation.text,
+            listed,
+            self.workspace.verbs,
+            tuple(self.history[-self.agent.history :]),
+            self.result,
+            self.workspace._panels(),
+        )
+
+    def parse(self, reply: Reply) -> list[Action]:
+        if self.tools:
+            return parse_calls(reply, self.tools, native=self.native)
+        return [parse_command(reply, self.observation.admissible, bare=self.agent.few_shot)]
+
+    def take(self, action: Action) -> Flow[Turn]:
+        """Carry out one action, in the workspace or in the environment."""
+        meta = action.name in HARNESS_VERBS
+        # Of several actions the first still runs, unless it is a meta-action.
+        if action.problem and (meta or action.problem != "several"):
+            problem = "bad_load" if action.name == LOAD_SKILL else action.problem
+            return Turn(action.text, action.name, _TOLD[problem], False, problem)
+        if meta:
+            return (yield from self._call(action))
+        if action.name == "think" and self.agent.few_shot:
+            return Turn(action.text, action.name, "OK.")
+        if action.name == SUBMIT and self.tools:
+            self.stop, self.answer = Stop.SUBMITTED, action.argument
+            return Turn(action.text, action.name, "")
+        observation: Observation = yield Step(action)
+        self.observation = observation
+        self.workspace.observe(action, observation)
+        if observation.done or observation.timed_out:
+            self.stop = Stop.TIME_LIMIT if observation.timed_out else Stop.DONE
+        return Turn(action.text, action.name, observation.text, observation.ok, action.problem)
+
+    def _call(self, action: Action) -> Flow[Turn]:
+        before = len(self.workspace.shown)
+        try:
+            result = yield from self.workspace._act(action.name, action.argument)
+        except Refused as refusal:
+            missed = action.name == LOAD_SKILL and LOAD_SKILL in self.workspace.verbs
+            problem: Problem = "bad_load" if missed else "refused"
+            return Turn(action.text, action.name, str(refusal), False, problem)
+        return Turn(action.text, action.name, result, shown=tuple(self.workspace.shown[before:]))
+
+    def record(self, turn: Turn) -> None:
+        """Add a turn to the history, and charge it to the budget."""
+        self.turns.append(turn)
+        self.result = "" if turn.is_step else turn.observation
+        mark = "" if turn.is_step else " (invalid)" if turn.problem else " (ok)"
+        self.history.append((turn.action[:200] or "no action") + mark)
+        free = self.agent.meta_actions == "free"
+        self.steps += not (free and turn.verb in HARNESS_VERBS)
+        # Free calls need a bound of their own, or an agent could recall for ever.
+        spare = self.max_steps if self.agent.max_calls is None else self.agent.max_calls
+        spent = self.steps >= self.max_steps or len(self.turns) >= self.max_steps + spare
+        if spent and self.stop is None:
+            self.stop = Stop.STEP_LIMIT
+
+
+def _with_reply(turn: Turn, reply: Reply) -> Turn:
+    return replace(
+        turn, reply=reply.text, reasoning=reply.reasoning, finish=reply.finish, usage=reply.usage
+    )

@@ -1,0 +1,25 @@
+"""What can go wrong, sorted by who has to act."""
+
+import importlib.util
+
+
+class UserError(Exception):
+    """The user's mistake. The command prints the message and exits 2."""
+
+
+class InfraError(Exception):
+    """A server or environment failed. The episode is not scored, and the next start retries it."""
+
+
+class Halt(Exception):
+    """Going on is pointless (a bad key, a spent quota or budget). The study stops and exits 1."""
+
+
+def require(extra: str, *modules: str) -> None:
+    """Fail with the install command unless the extra's modules are present. Imports nothing."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise UserError(
+                f"this needs the `{extra}` extra ({module} is not installed): in a checkout run "
+                f"`make install EXTRAS={extra}`, or `pip install '.[{extra}]'`"
+            )

@@ -1,0 +1,76 @@
+"""The harness: an immutable value, named by its content."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from evoharness.core.identity import digest
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One thing remembered.
+
+    Evolvers may invent kinds. The workspace knows four: a `hint` (the title is an object, the
+    text its likely places), a `skill` (`data["description"]` is its line in the catalog), a
+    `mistake` and a `note`.
+    """
+
+    id: str
+    kind: str
+    title: str
+    text: str
+    family: str = ""
+    """The task family that it is for. Empty means every task."""
+    counters: dict[str, int] = field(default_factory=dict)
+    """The update step keeps `uses`; the rest are the evolver's."""
+    data: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def uses(self) -> int:
+        return self.counters.get("uses", 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Retrieval:
+    """How the entries of one kind reach an agent. `hidden` ones are an evolver's own state."""
+
+    method: Literal["all", "lexical", "bm25", "embedding", "hidden"] = "lexical"
+    k: int = 3
+    """For each of the two categories in reach: general, and the task's family. Not for `all`."""
+    min_score: float | None = None
+    model: str = ""
+    """For `embedding`, which compares the query with each title."""
+    order_by: str = ""
+    """A counter that breaks ties, highest first. Otherwise they keep their stored order."""
+
+
+# Hints and notes are about particular objects, so one that misses the query is only noise.
+_DEFAULTS = {"hint": Retrieval(min_score=1), "note": Retrieval(min_score=1)}
+
+
+@dataclass(frozen=True)
+class Harness:
+    prompt: str = ""
+    entries: tuple[Entry, ...] = ()
+    retrieval: dict[str, Retrieval] = field(default_factory=dict)
+    """By kind of entry."""
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.prompt, self.entries, self.retrieval)
+
+    @cached_property
+    def by_id(self) -> dict[str, Entry]:
+        return {entry.id: entry for entry in self.entries}
+
+    @cached_property
+    def visible(self) -> tuple[Entry, ...]:
+        """The entries that an agent can come to see."""
+        return tuple(e for e in self.entries if self.retrieval_of(e.kind).method != "hidden")
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == kind]
+
+    def retrieval_of(self, kind: str) -> Retrieval:
+        return self.retrieval.get(kind) or _DEFAULTS.get(kind) or Retrieval()

@@ -1,0 +1,86 @@
+"""Finds benchmarks, models and evolvers by entry point or as `path/to/file.py:Name`."""
+
+import hashlib
+import importlib.util
+import inspect
+import sys
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, cast
+
+from evoharness.core.components import Benchmark, Evolver, Model
+from evoharness.core.errors import UserError
+from evoharness.core.identity import digest
+
+_FILE_MODULE = "evoharness_plugin_"
+
+
+def benchmark_class(name: str) -> type[Benchmark]:
+    return cast(type[Benchmark], _find("benchmark", name, Benchmark))
+
+
+def evolver_class(name: str) -> type[Evolver]:
+    return cast(type[Evolver], _find("evolver", name, Evolver))
+
+
+def model_class(model: str) -> type[Model]:
+    provider = model if ".py:" in model else model.partition("/")[0]
+    return cast(type[Model], _find("model", provider, Model))
+
+
+def behaviour(cls: type[Benchmark | Evolver | Model]) -> dict[str, Any]:
+    """What a run's id hashes of a component's code: our version number, or a plug-in's source."""
+    found: dict[str, Any] = {"class": cls.__name__, "version": cls.version}
+    if cls.__module__.partition(".")[0] not in ("evoharness", "evolvers"):
+        found["source"] = _source_digest(inspect.getfile(cls))
+    return found
+
+
+def loaded_files() -> list[str]:
+    """The plug-in files in use. Another process must load them before it unpickles a run."""
+    return [str(m.__file__) for name, m in sys.modules.items() if name.startswith(_FILE_MODULE)]
+
+
+def load_file(file: str) -> ModuleType:
+    path = Path(file).expanduser().resolve()
+    if not path.is_file():
+        raise UserError(f"there is no file {file}")
+    name = _FILE_MODULE + digest(str(path))
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except Exception as error:
+            del sys.modules[name]
+            raise UserError(f"{file} failed to load: {type(error).__name__}: {error}") from error
+    return sys.modules[name]
+
+
+@cache
+def names(noun: str) -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=f"evoharness.{noun}s")}
+
+
+@cache
+def _source_digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16]
+
+
+def _find(noun: str, name: str, base: type) -> type:
+    if ".py:" in name:
+        file, _, attribute = name.rpartition(":")
+        found = getattr(load_file(file), attribute, None)
+    elif name in names(noun):
+        found = names(noun)[name].load()
+    else:
+        known = ", ".join(sorted(names(noun)))
+        raise UserError(f"unknown {noun} {name!r}; use one of {known}, or path/to/file.py:Name")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UserError(f"{name} is not a subclass of evoharness.{base.__name__}")
+    if missing := getattr(found, "__abstractmethods__", ()):
+        raise UserError(f"{name} must define {', '.join(sorted(missing))}")
+    return found

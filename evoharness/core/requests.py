@@ -1,0 +1,79 @@
+"""What an episode or an evolver asks of its driver.
+
+Neither does I/O. Each is a generator that yields one of these and is sent the result.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from evoharness.core.harness import Harness
+from evoharness.core.records import Action, Message, Task, Tool, View
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Answered with a `Reply` from the asker's own model: the agent's, evolver's or judge's."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    seed: int | None = None
+    """Left out, the driver derives one."""
+    views: tuple[View, ...] = ()
+    """What an agent's messages were written from: the last view, or all if context accumulates."""
+
+    @classmethod
+    def of(cls, prompt: str) -> "Ask":
+        return cls((Message("user", prompt),))
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Answered with the environment's `Observation`."""
+
+    action: Action
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """Answered with the environment's `Outcome`."""
+
+    answer: str
+
+
+@dataclass(frozen=True, slots=True)
+class Embed:
+    """Answered with one unit-length vector for each text."""
+
+    model: str
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """Answered with the `Episode` of one more try by the run's agent: billed, never scored."""
+
+    task: Task
+    harness: Harness
+
+
+T = TypeVar("T")
+Request: TypeAlias = Ask | Step | Grade | Embed | Attempt
+Flow: TypeAlias = Generator[Request, Any, T]
+
+
+def as_flow(result: T | Flow[T]) -> Flow[T]:
+    """Let a plain function's result stand where a generator is expected."""
+    if isinstance(result, Generator):
+        return (yield from result)  # type: ignore[no-any-return]
+    return result
+
+
+def drive(flow: Flow[T], answer: Callable[[Request], Any]) -> T:
+    """Run a generator to its end, answering each request as it comes."""
+    try:
+        request = next(flow)
+        while True:
+            request = flow.send(answer(request))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]

@@ -1,0 +1,121 @@
+"""The typed settings of models and agents, as a study file gives them."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, field_validator
+
+Mode = Literal["none", "always_on", "inline", "catalog"]
+Module = Literal["belief", "progress", "experience"]
+Layout = Literal["per_turn", "accumulated"]
+MODULES: tuple[Module, ...] = ("belief", "progress", "experience")
+
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+"""A path as people type it: `~` is expanded, and a relative one starts at the working folder."""
+
+
+class Settings(BaseModel):
+    """Immutable, picklable, and strict about keys."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    incidental: ClassVar[frozenset[str]] = frozenset()
+    """Fields that cannot change a result, such as paths and worker counts."""
+
+    def identity(self) -> dict[str, Any]:
+        """What a run's id hashes.
+
+        Defaults are left out, so a later release can add a setting without orphaning stored runs.
+        Changing a default therefore needs a new behaviour version.
+        """
+        found = {}
+        for name, info in type(self).model_fields.items():
+            value = getattr(self, name)
+            if name not in self.incidental and value != info.get_default(call_default_factory=True):
+                found[name] = value.identity() if isinstance(value, Settings) else value
+        return found
+
+
+class Price(Settings):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(None, ge=0)
+    """Prompt tokens read from a cache. Left out, they cost as much as `input`."""
+    cache_write: float | None = Field(None, ge=0)
+
+
+class Serve(Settings):
+    """A server that the study starts for a model, and stops when its runs are done."""
+
+    gpus: int = Field(1, ge=0)
+    tp: PositiveInt | None = None
+    """Tensor-parallel size. Left out, it is `gpus`."""
+    args: tuple[str, ...] = ()
+    command: tuple[str, ...] | None = None
+    """In place of `vllm serve`. `{model}`, `{port}` and `{tp}` are filled in."""
+    startup_s: float = Field(1800, gt=0)
+
+
+class ModelSpec(Settings):
+    incidental = frozenset(
+        {"base_url", "api_key_env", "concurrency", "price", "timeout_s", "retries", "serve"}
+    )
+
+    model: str = Field(min_length=1)
+    """`openai/NAME`, `anthropic/NAME`, `hf/NAME`, `policy/NAME`, `rules` or `file.py:Class`."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The name of the environment variable that holds the key."""
+    revision: str | None = None
+    """Tells apart different weights behind one name. For `hf/`, the Hub revision."""
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    top_k: PositiveInt | None = None
+    max_tokens: PositiveInt = 2048
+    stop: tuple[str, ...] = ()
+    thinking: bool | PositiveInt | None = None
+    """On, off, or a budget in tokens."""
+    effort: str | None = None
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    concurrency: PositiveInt | None = None
+    """Calls in flight to this model."""
+    price: Price | None = None
+    timeout_s: float = Field(600, gt=0)
+    retries: int = Field(5, ge=0)
+    serve: Serve | None = None
+
+
+class AgentSettings(Settings):
+    """How an agent is prompted, and how the harness reaches it."""
+
+    mode: Mode = "inline"
+    modules: tuple[Module, ...] = MODULES
+    context: Layout | None = None
+    """Left out, it is the benchmark's own."""
+    meta_actions: Literal["charged", "free"] = "charged"
+    """Whether a harness call spends a step."""
+    max_calls: int | None = Field(None, ge=0)
+    """Harness calls in an episode."""
+    recall_k: PositiveInt | None = None
+    """Entries retrieved for each category, in place of the harness's own number."""
+    history: PositiveInt = 10
+    """Past actions in a `per_turn` prompt."""
+    prompt: str = ""
+    """Added to the benchmark's instructions."""
+    tool_calls: Literal["native", "text"] = "native"
+    """On a benchmark with tools. `text` is for models that cannot call them."""
+    few_shot: bool = False
+    """The original ReAct: worked examples, the whole transcript, and no list of commands."""
+
+    @field_validator("modules")
+    @classmethod
+    def _in_one_order(cls, modules: tuple[Module, ...]) -> tuple[Module, ...]:
+        return tuple(module for module in MODULES if module in modules)

@@ -1,0 +1,32 @@
+"""Prompts are Jinja files in a `prompts` folder beside the code that uses them."""
+
+from functools import cache
+
+import jinja2
+
+from evoharness.core.identity import digest
+
+
+@cache
+def _environment(package: str) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(package, "prompts"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+def prompt(package: str, name: str, /, **values: object) -> str:
+    """Fill in `<package>/prompts/<name>.j2`. An undefined variable is an error."""
+    return _environment(package).get_template(f"{name}.j2").render(values).strip()
+
+
+@cache
+def prompts_digest(package: str, prefix: str = "") -> str:
+    """A hash of the prompts whose names start so, which makes an edited prompt a new run."""
+    environment = _environment(package)
+    assert environment.loader is not None
+    names = [name for name in environment.list_templates() if name.startswith(prefix)]
+    return digest([environment.loader.get_source(environment, name)[0] for name in names])
