@@ -1,0 +1,170 @@
+"""What a study file says under `policies:`. The defaults are the paper's; `nano` has its own."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from evoharness.core.reward import Reward
+from evoharness.core.settings import AgentSettings, Serve, Settings
+
+NANO = "nano"
+
+
+class Lora(Settings):
+    """Adapters on every linear layer, merged into the weights when the stage ends."""
+
+    rank: PositiveInt = 64
+    alpha: PositiveFloat = 128
+
+
+class Demos(Settings):
+    """The teacher's run on `train`. Only its wins are learned from."""
+
+    tasks: PositiveInt = 500
+    batch: PositiveInt = 16
+    """Episodes between two updates of the teacher's harness."""
+
+
+class Sft(Settings):
+    epochs: PositiveFloat = 4
+    batch: PositiveInt = 16
+    """Examples in one optimizer step, over all processes."""
+    learning_rate: PositiveFloat = 1e-5
+    max_tokens: PositiveInt = 4096
+    """A longer example is dropped and counted."""
+    lora: Lora | None = None
+
+
+class Grpo(Settings):
+    incidental = frozenset({"save_every", "keep", "transcripts"})
+
+    updates: PositiveInt = 150
+    tasks: PositiveInt = 16
+    """Tasks in one update."""
+    group: int = Field(8, ge=2)
+    """Episodes of each task, among which rewards are compared."""
+    learning_rate: PositiveFloat = 1e-6
+    kl: NonNegativeFloat = 0.01
+    """The weight of the divergence from the model that this stage started with."""
+    clip: PositiveFloat = 0.2
+    passes: PositiveInt = 1
+    """Optimizer steps on each batch. Clipping acts from the second on."""
+    temperature: PositiveFloat = 1.0
+    prompt_tokens: PositiveInt = 12_288
+    """A longer prompt ends its episode at the context limit."""
+    reply_tokens: PositiveInt = 512
+    lora: Lora | None = None
+    validate_every: PositiveInt = 5
+    val_tasks: PositiveInt = 128
+    save_every: PositiveInt = 5
+    keep: Literal["best_and_last", "all"] = "best_and_last"
+    transcripts: int = Field(2, ge=0)
+    """Rollouts of each update that are stored whole, for `evoharness show`."""
+
+
+class Hardware(Settings):
+    """How a training is laid out. None of it is part of a policy's id."""
+
+    gpus: int = Field(0, ge=0)
+    """With 0, training runs on the CPU."""
+    processes: PositiveInt | None = None
+    """Left out, one for each GPU."""
+    sharding: Literal["fsdp", "none"] = "fsdp"
+    """Whether weights, gradients and optimizer state are divided among the processes."""
+    precision: Literal["bf16", "fp32"] | None = None
+    """Of the forward and backward passes: bf16 on GPUs if left out. Master weights are fp32."""
+    sampler: Literal["transformers", "vllm"] = "transformers"
+    tp: PositiveInt = 1
+    """vLLM's tensor-parallel size."""
+    vllm_memory: float = Field(0.3, gt=0, lt=1)
+    """The share of each GPU that vLLM takes."""
+    micro_batch: PositiveInt = 2
+    """Sequences in one forward pass of one process."""
+    gpu_gib: PositiveFloat = 139
+    """The memory of one GPU, for `--dry-run`. An H200 has 139 GiB."""
+
+    @property
+    def ranks(self) -> int:
+        return self.processes or max(self.gpus, 1)
+
+    @property
+    def sharded(self) -> bool:
+        return self.sharding == "fsdp" and self.ranks > 1
+
+    @property
+    def bf16(self) -> bool:
+        return self.precision == "bf16" or (self.precision is None and self.gpus > 0)
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if self.gpus and self.ranks != self.gpus:
+            raise ValueError("processes must equal gpus; leave it out")
+        if self.sampler == "vllm" and not self.gpus:
+            raise ValueError("sampler: vllm needs gpus")
+        if self.ranks % self.tp:
+            raise ValueError(f"tp ({self.tp}) must divide gpus ({self.gpus})")
+        return self
+
+
+_NANO_RECIPE: dict[str, dict[str, Any]] = {
+    "demos": {"tasks": 3000, "batch": 50},
+    "sft": {"epochs": 4, "learning_rate": 1e-2, "max_tokens": 1024},
+    "grpo": {"updates": 40, "learning_rate": 3e-4, "prompt_tokens": 1024, "validate_every": 10},
+    "hardware": {"micro_batch": 16},
+}
+
+
+class PolicySpec(AgentSettings):
+    """A model to train, with the mode and context that it is trained in."""
+
+    incidental = frozenset(
+        {"benchmark", "teacher", "evolver", "training_seed", "hardware", "serve"}
+    )
+
+    base: str = Field(NANO, min_length=1)
+    """`nano`, or a Hugging Face model's name or folder."""
+    revision: str | None = None
+    benchmark: str | None = None
+    """A label under `benchmarks`. It may be left out where there is only one."""
+    teacher: str | None = None
+    """A label under `agents`. It demonstrates in this policy's mode and context."""
+    evolver: str | None = None
+    """A label under `evolvers`. Left out, the harness stays as it starts."""
+    reward: Reward = Reward()
+    demos: Demos = Demos()
+    sft: Sft | None = Sft()
+    """`null` starts GRPO from the base model."""
+    grpo: Grpo | None = Grpo()
+    """`null` stops after SFT."""
+    training_seed: int | None = None
+    """Train once with this seed, for every seed of the study. Left out, each trains its own."""
+    hardware: Hardware = Hardware()
+    serve: Serve | None = None
+    """Evaluate through a server, in place of loading the weights in process."""
+
+    @property
+    def agent(self) -> AgentSettings:
+        """The policy's own mode and context."""
+        return AgentSettings(**{name: getattr(self, name) for name in AgentSettings.model_fields})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nano_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("base", NANO) != NANO:
+            return given
+        recipe = {
+            stage: defaults | given.get(stage, {})
+            for stage, defaults in _NANO_RECIPE.items()
+            if isinstance(given.get(stage, {}), dict)
+        }
+        return {"context": "accumulated"} | given | recipe
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.sft is None and self.grpo is None:
+            raise ValueError("sft and grpo are both null, so there is nothing to train")
+        if self.sft is not None and self.teacher is None:
+            raise ValueError("SFT needs a teacher: name an agent, or set `sft: null`")
+        if self.base == NANO and self.serve is not None:
+            raise ValueError("nano runs in process, so it takes no `serve`")
+        return self
