@@ -1,0 +1,1 @@
+"""The model providers, and what they share: retries, prices and embeddings."""
