@@ -135,7 +135,7 @@ class Evolver(Settings, ABC):
         """How this method's kinds of entry reach an agent."""
         return {}
 
-    def check(self) -> None:  # noqa: B027
+    def check(self) -> None:
         """Raise `UserError` for what cannot work, before anything is spent."""
 
     @abstractmethod

@@ -54,6 +54,8 @@ def apply(
         if problem := edit.problem or _malformed(edit) or _conflict(edit, entries):
             log.append(_rejected(edit, problem))
             continue
+        if edit.data:  # As a resumed run would read it back: lists for tuples, text for keys.
+            edit = replace(edit, data=json.loads(json.dumps(edit.data)))
         if edit.op == "prompt":
             prompt = edit.text
         elif edit.op == "add":

@@ -11,6 +11,10 @@ class InfraError(Exception):
     """A server or environment failed. The episode is not scored, and the next start retries it."""
 
 
+class Outage(InfraError):
+    """An endpoint is down for every task, so the error does not count against this one."""
+
+
 class Halt(Exception):
     """Going on is pointless (a bad key, a spent quota or budget). The study stops and exits 1."""
 

@@ -65,7 +65,7 @@ Flow: TypeAlias = Generator[Request, Any, T]
 def as_flow(result: T | Flow[T]) -> Flow[T]:
     """Let a plain function's result stand where a generator is expected."""
     if isinstance(result, Generator):
-        return (yield from result)  # type: ignore[no-any-return]
+        return (yield from result)
     return result
 
 

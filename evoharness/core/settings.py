@@ -72,7 +72,7 @@ class ModelSpec(Settings):
     model: str = Field(min_length=1)
     """`openai/NAME`, `anthropic/NAME`, `hf/NAME`, `policy/NAME`, `rules` or `file.py:Class`."""
     base_url: str | None = None
-    api_key_env: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
     """The name of the environment variable that holds the key."""
     revision: str | None = None
     """Tells apart different weights behind one name. For `hf/`, the Hub revision."""

@@ -97,6 +97,8 @@ class Replied:
     key: str
     role: Role
     reply: Reply
+    study: str = ""
+    """The study whose budget paid."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,8 @@ class EpisodeEnded:
     judge_usage: Usage = NO_USAGE
     dropped: bool = False
     """It erred on three starts, and will not be tried again."""
+    outage: bool = False
+    """The error was the whole endpoint's, so it does not count against the task."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,6 @@ import fcntl
 import json
 import os
 from collections.abc import Collection, Iterator
-from functools import cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, get_args
@@ -24,6 +23,7 @@ VERSION = 1
 _HEADER = json.dumps({"journal": VERSION}).encode() + b"\n"
 _PREFIX = b'{"type":"'
 _TYPES: dict[bytes, type[Event]] = {cls.__name__.encode(): cls for cls in get_args(Event)}
+_adapters: dict[type[Event], TypeAdapter[Any]] = {}
 
 
 class Busy(Exception):
@@ -133,9 +133,10 @@ class Writer:
         self._size += written
 
 
-@cache
 def _adapter(cls: type[Event]) -> TypeAdapter[Any]:
-    return TypeAdapter(cls)
+    if cls not in _adapters:
+        _adapters[cls] = TypeAdapter(cls)
+    return _adapters[cls]
 
 
 def _check_version(path: Path, header: bytes) -> None:

@@ -1,0 +1,153 @@
+"""`run`, `train` and `tune`."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evoharness.cli.common import DEFAULT_RESULTS, Overrides, Results, StudyName, say
+from evoharness.core.errors import Halt, UserError
+from evoharness.store.secrets import redact_text
+
+if TYPE_CHECKING:
+    from evoharness.study.session import Session
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and list the work.")]
+Only = Annotated[
+    str, typer.Option(metavar="agent=A,seed=0", help="Only these cells. Axes may be repeated.")
+]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Redo the selected runs, keeping the old as superseded.")
+]
+_LISTED = 10
+
+
+class Until(StrEnum):
+    DEMOS = "demos"
+    SFT = "sft"
+
+
+def run(
+    study: StudyName,
+    overrides: Overrides = None,
+    dry_run: DryRun = False,
+    only: Only = "",
+    fresh: Fresh = False,
+    results: Results = DEFAULT_RESULTS,
+) -> None:
+    """Do everything in a study file: train, tune, cross and report. Repeat it to resume."""
+    from evoharness.study import policies
+
+    session = open_session(study, overrides, results, only, fresh)
+    if dry_run:
+        _preview(session)
+        return
+    with working(session):
+        policies.train(session)
+        session.cross()
+    _summarise(session)
+    _finish(session)
+
+
+def train(
+    study: StudyName,
+    overrides: Overrides = None,
+    until: Annotated[Until | None, typer.Option(help="Stop after this stage.")] = None,
+    dry_run: DryRun = False,
+    results: Results = DEFAULT_RESULTS,
+) -> None:
+    """Train a study's policies, and nothing else."""
+    from evoharness.analysis.database import refresh
+    from evoharness.study import policies
+
+    session = open_session(study, overrides, results)
+    if not session.study.policies:
+        raise UserError(f"{study}: policies: the study has none to train")
+    if dry_run:
+        typer.echo("\n".join(policies.describe(session.plan)))
+        return
+    with working(session):
+        policies.train(session, until and until.value)
+    refresh(session.results)
+    _finish(session)
+
+
+def open_session(
+    study: str, overrides: Sequence[str] | None, results: Path, only: str = "", fresh: bool = False
+) -> "Session":
+    """Read and check a study. A mistake's message names the file and the field."""
+    from evoharness.study.load import find, load
+    from evoharness.study.plan import Plan
+    from evoharness.study.session import Session
+
+    path = find(study)
+    try:
+        spec = load(path, overrides or ())
+        return Session(Plan(spec, results.expanduser().absolute(), only, fresh))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+@contextmanager
+def working(session: "Session") -> Iterator[None]:
+    """However the work stops, say how to go on."""
+    try:
+        with session.started():
+            session.announce()
+            yield
+    except KeyboardInterrupt:
+        say(f"\nStopped. {_how_to_resume()}")
+        raise typer.Exit(1) from None
+    except Halt as halt:
+        raise Halt(f"{halt}\n{_how_to_resume()}") from None
+
+
+def _how_to_resume() -> str:
+    command = shlex.join(["evoharness", *(word for word in sys.argv[1:] if word != "--fresh")])
+    return f"Everything finished so far is kept. To resume, run: {command}"
+
+
+def _preview(session: "Session") -> None:
+    from evoharness.study import policies, preview
+
+    rows, total = preview.preview(session.study.name, session.cells, session.results)
+    for line in policies.describe(session.plan):
+        typer.echo(line)
+    _table(preview.HEADER, rows)
+    typer.echo(total)
+    say(preview.ASSUMPTION)
+    for name in sorted({name for planned in session.cells for name in planned.cell.not_applied}):
+        say(f"warning: not applied: {name}")
+
+
+def _summarise(session: "Session") -> None:
+    from evoharness.analysis.database import connect
+
+    with connect(session.results) as database:
+        rows = database.execute("SELECT * FROM gains WHERE study = ?", [session.study.name])
+        _table([column[0] for column in rows.description], rows.fetchall())
+
+
+def _finish(session: "Session") -> None:
+    for name, problem in list(session.unfinished.items())[:_LISTED]:
+        say(redact_text(f"unfinished: {name}: {problem}"))
+    if count := len(session.unfinished):
+        say(f"{count} unfinished. {_how_to_resume()}")
+        raise typer.Exit(1)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [header, *([str(value) for value in row] for row in rows)]
+    widths = [max(len(line[i]) for line in lines) for i in range(len(header))]
+    for line in lines:
+        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+    app.command()(train)

@@ -1,0 +1,45 @@
+"""Holds a study's spending, calls in flight included, under its budget."""
+
+import asyncio
+from collections import deque
+from pathlib import Path
+
+from evoharness.core.errors import Halt
+from evoharness.store import journal
+from evoharness.store.events import Replied
+
+
+def spent_by(study: str, results: Path) -> float:
+    """Over all the study's starts, superseded runs included."""
+    return sum(
+        event.reply.usage.cost_usd or 0.0
+        for path in journal.files(results)
+        for event in journal.read(path, {Replied})
+        if isinstance(event, Replied) and event.study == study
+    )
+
+
+class Budget:
+    def __init__(self, limit: float, spent: float) -> None:
+        self.limit, self.spent = limit, spent
+        self._held: list[float] = []
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def reserve(self, ceiling: float) -> None:
+        """Set aside the most that a call can cost. It stops only once nothing is in flight."""
+        while ceiling and self.spent + sum(self._held) + ceiling > self.limit:
+            if not self._held:
+                raise Halt(
+                    f"budget_usd: ${self.spent:.4f} of ${self.limit:g} is spent, and the next call "
+                    f"could cost ${ceiling:.4f}. Raise the budget to go on."
+                )
+            self._waiting.append(turn := asyncio.get_running_loop().create_future())
+            await turn
+        self._held.append(ceiling)
+
+    def settle(self, ceiling: float, cost: float) -> None:
+        self._held.remove(ceiling)
+        self.spent += cost
+        while self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_result(None)

@@ -1,0 +1,117 @@
+"""Reads a study file."""
+
+import codecs
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+
+from evoharness.core.errors import UserError
+from evoharness.core.shipped import shipped
+from evoharness.study.mistakes import field
+from evoharness.study.spec import Study
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+"""After aliases are expanded."""
+
+
+def find(name: str) -> Path:
+    """A path, or the name of a study in ./studies or among the shipped ones."""
+    places = [name, f"{name}.yaml", f"studies/{name}.yaml", shipped("studies") / f"{name}.yaml"]
+    for place in places:
+        if (path := Path(place).expanduser()).is_file():
+            return path
+    known = ", ".join(sorted(path.stem for path in shipped("studies").glob("*.yaml")))
+    raise UserError(f"there is no study file {name}; the shipped studies are {known}")
+
+
+def load(path: Path, overrides: Sequence[str] = ()) -> Study:
+    tree = _parse(_read(path))
+    if not isinstance(tree, dict):
+        raise UserError("a study file is a mapping, with keys such as benchmarks and agents")
+    _anchor_paths(tree, path.parent)
+    for override in overrides:
+        _override(tree, override)
+    with field(""):
+        return Study.model_validate({"name": path.stem} | tree)
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"cannot be read: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"a study file may have {MAX_BYTES // 1024} KiB at most")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+
+
+def _parse(text: str) -> Any:
+    """YAML 1.2, in which 1e-6 is a number, `no` is a word, and a repeated key is an error."""
+    try:
+        depth = 0
+        for event in YAML(typ="safe", pure=True).parse(text):
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise UserError(f"values may be nested {MAX_DEPTH} deep at most")
+        return _expand(YAML(typ="safe", pure=True).load(text), 0, [MAX_VALUES])
+    except MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        problem = str(error.problem or error.context).partition(" with value")[0]
+        raise UserError(f"{line}{problem}{hint}") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise UserError(f"this is not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _expand(value: Any, depth: int, left: list[int]) -> Any:
+    """Copy what aliases share, so that an override changes one place only."""
+    left[0] -= 1
+    if depth > MAX_DEPTH or left[0] < 0:
+        raise UserError(f"aliases may expand to {MAX_VALUES:,} values, {MAX_DEPTH} deep, at most")
+    if isinstance(value, dict):
+        return {str(key): _expand(item, depth + 1, left) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, depth + 1, left) for item in value]
+    return value.isoformat() if hasattr(value, "isoformat") else value
+
+
+def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
+    """A relative path that exists beside the study file means that one."""
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            _anchor_paths(value, folder)
+        elif isinstance(value, str) and value != "empty":
+            plug_in = key in ("kind", "method", "model") and ".py:" in value
+            file = value.rpartition(":")[0] if plug_in else value
+            if (plug_in or key in ("data", "harness")) and (folder / file).exists():
+                tree[key] = str(folder.absolute() / value)
+
+
+def _override(tree: dict[str, Any], override: str) -> None:
+    path, equals, text = override.partition("=")
+    if not (equals and path):
+        raise UserError(f"the override {override!r} should read key=value, such as seeds=[0,1]")
+    *parents, last = path.split(".")
+    while parents:
+        key = parents.pop(0)
+        while key not in tree and parents and f"{key}.{parents[0]}" in tree:  # A label with a dot.
+            key = f"{key}.{parents.pop(0)}"
+        if tree.get(key) is None:
+            tree[key] = {}
+        tree = tree[key]
+        if not isinstance(tree, dict):
+            raise UserError(f"{path}: {key} has no keys inside it")
+    with field(path):
+        tree[last] = _parse(text)

@@ -1,0 +1,72 @@
+"""Turns a failed check into one message that names the field."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from evoharness.core.errors import UserError
+from evoharness.core.settings import Settings
+
+_SHOWN = 5
+
+
+class FieldError(UserError):
+    """A mistake whose message already starts with its field."""
+
+
+@contextmanager
+def field(path: str) -> Iterator[None]:
+    """Blame this field, such as `agents.qwen`, for what goes wrong inside."""
+    try:
+        yield
+    except ValidationError as error:
+        raise FieldError(_explain(path, error)) from None
+    except FieldError:
+        raise
+    except UserError as error:
+        key, colon, _ = str(error).partition(": ")
+        named = colon and key.replace(".", "_").isidentifier()
+        raise FieldError(f"{path}{'.' if named else ': '}{error}") from None
+
+
+def choose(name: str, known: list[str], noun: str) -> str:
+    if name not in known:
+        raise UserError(f"there is no {noun} {name!r}; the study has {', '.join(known) or 'none'}")
+    return name
+
+
+def _explain(path: str, error: ValidationError) -> str:
+    found: dict[str, str] = {}
+    # A misspelt key also shows up as a missing one. The misspelling is the cause.
+    for detail in sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden"):
+        steps = [str(step) for step in detail["loc"] if not _is_union_member(str(step))]
+        found.setdefault(".".join(filter(None, [path, *steps])), _reason(detail))
+    return "; ".join(f"{where}: {why}".lstrip(": ") for where, why in list(found.items())[:_SHOWN])
+
+
+def _is_union_member(step: str) -> bool:
+    return "[" in step or step in ("str", "int", "bool", "float") or step.startswith("constrained-")
+
+
+def _reason(detail: ErrorDetails) -> str:
+    key = str(detail["loc"][-1]) if detail["loc"] else ""
+    if detail["type"] == "extra_forbidden":
+        known = sorted(_keys(Settings) - {key})
+        close = get_close_matches(key.lower(), known, n=1, cutoff=0.75)
+        return "unknown key" + (f" (did you mean {close[0]}?)" if close else "")
+    if detail["type"] == "missing":
+        return "this key is required"
+    if key == "api_key_env":  # Never echo it: the likely mistake is to paste the key itself.
+        return "give the name of an environment variable, not the key"
+    if detail["type"] == "value_error":
+        return detail["msg"].removeprefix("Value error, ")
+    expected = {"tuple_type": "a list", "model_type": "a mapping", "dict_type": "a mapping"}
+    message = f"should be {expected[detail['type']]}" if detail["type"] in expected else ""
+    return f"{message or detail['msg'].removeprefix('Input ')}, not {detail['input']!r:.60}"
+
+
+def _keys(cls: type[Settings]) -> set[str]:
+    return set(cls.model_fields).union(*map(_keys, cls.__subclasses__()))

@@ -1,0 +1,245 @@
+"""Checks a study against its data, keys and plug-ins, and turns it into runs. Writes nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from evoharness.core import registry
+from evoharness.core.components import Benchmark
+from evoharness.core.errors import InfraError, UserError
+from evoharness.core.harness import Harness
+from evoharness.core.identity import derive_seed, digest
+from evoharness.core.records import Split, Task
+from evoharness.core.settings import AgentSettings, ModelSpec
+from evoharness.models.prices import price_of
+from evoharness.store.events import Cell
+from evoharness.store.secrets import protect
+from evoharness.study import policies
+from evoharness.study.mistakes import choose, field
+from evoharness.study.parts import final_harness
+from evoharness.study.runs import Agent, Method, Run, Stage, Start, make_run
+from evoharness.study.spec import BASELINE, AgentSpec, Study, Transplant
+
+_AXES = ("benchmark", "agent", "evolver", "seed")
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A run, under the labels that this study gives it."""
+
+    cell: Cell
+    run: Run
+    selected: bool
+
+
+class Plan:
+    def __init__(self, study: Study, results: Path, only: str = "", fresh: bool = False) -> None:
+        self.study, self.results, self._fresh = study, results, fresh
+        self.benchmarks: dict[str, Benchmark] = {}
+        self.methods: dict[str, Method | None] = {BASELINE: None}
+        self._tasks: dict[tuple[str, Split], tuple[Task, ...]] = {}
+        self._stages: dict[str, list[Stage]] = {}
+        self._starts: dict[str, Start] = {"empty": Start()}
+        self._endpoints: dict[str, str | None] = {}
+        self._not_applied: dict[str, list[str]] = {}
+        for label, benchmark in study.benchmarks.items():
+            with field(f"benchmarks.{label}"):
+                self.benchmarks[label] = benchmark.build(label)
+            if judge := self.benchmarks[label].judge_model():
+                self.check_model(judge, f"benchmarks.{label}.judge")
+        for label, spec in study.evolvers.items():
+            with field(f"evolvers.{label}"):
+                evolver, model = spec.build(label)
+                self.methods[label] = Method(evolver, model) if evolver else None
+                if evolver:
+                    evolver.check()
+            if model:
+                self.check_model(model, f"evolvers.{label}")
+        self._pairs = self._cross()
+        with field("--only"):
+            self._only = self._selection(only)
+
+    def cells(self) -> list[Planned]:
+        """The cross, with each agent's baseline."""
+        found = [
+            self._cell(benchmark, agent, evolver, seed)
+            for benchmark in self.benchmarks
+            for seed in self.study.seeds
+            for agent, evolver in self._pairs
+        ]
+        if found and not any(planned.selected for planned in found):
+            raise UserError("--only: the cross has no such cell")
+        return found
+
+    def tasks(self, benchmark: str, split: Split, count: int | None = None) -> tuple[Task, ...]:
+        """A split, or a fixed sample of it. A larger sample holds every smaller one."""
+        if (benchmark, split) not in self._tasks:
+            with field(f"benchmarks.{benchmark}"):
+                tasks = tuple(self.benchmarks[benchmark].tasks(split))
+                if not tasks:
+                    raise UserError(f"the split {split} has no tasks")
+                if len({task.id for task in tasks}) < len(tasks):
+                    raise UserError(f"two tasks of the split {split} have the same id")
+            self._tasks[benchmark, split] = tasks
+        tasks = self._tasks[benchmark, split]
+        if count is None:
+            return tasks
+        if count > len(tasks):
+            raise UserError(
+                f"tasks: {count} is more than the {len(tasks)} in {benchmark}'s {split}"
+            )
+        return tuple(sorted(tasks, key=lambda t: (derive_seed("sample", t.id), t.id))[:count])
+
+    def stages(self, benchmark: str) -> list[Stage]:
+        if benchmark in self._stages:
+            return self._stages[benchmark]
+        own = self.study.benchmarks[benchmark].protocol
+        protocol, where = own or self.study.protocol, f"benchmarks.{benchmark}." if own else ""
+        stages, fed = [], set()
+        if evolve := protocol.evolve:
+            with field(f"{where}protocol.evolve"):
+                tasks = self.tasks(benchmark, evolve.split, evolve.tasks)
+            stages.append(Stage.of("evolve", evolve.split, tasks, evolve.batch))
+            fed = set(tasks)
+        if evaluate := protocol.evaluate:
+            with field(f"{where}protocol.evaluate"):
+                for split in evaluate.splits:
+                    tasks = self.tasks(benchmark, split, evaluate.tasks)
+                    if leaked := next((task.id for task in tasks if task in fed), None):
+                        raise UserError(f"the task {leaked} of {split} would also feed the evolver")
+                    stages.append(Stage.of("evaluate", split, tasks))
+        return self._stages.setdefault(benchmark, stages)
+
+    def agent(self, label: str, benchmark: str, seed: int, seen: tuple[str, ...] = ()) -> Agent:
+        spec = self.study.agents[label]
+        with field(f"agents.{label}"):
+            agent = self.resolve(spec, benchmark, seed)
+            if isinstance(source := spec.harness, Transplant):
+                if (source.agent, source.evolver) not in self._pairs:
+                    raise UserError(f"harness: the cross has no {source.agent} × {source.evolver}")
+                if label in seen:
+                    raise UserError(
+                        "harness: agents take their harnesses from each other in a ring"
+                    )
+                donor = self._cell(benchmark, source.agent, source.evolver, seed, (*seen, label))
+                agent = replace(agent, start=self._result_of(donor.run.id))
+        self.check_model(agent.model, f"agents.{label}")
+        return agent
+
+    def resolve(self, spec: AgentSpec, benchmark: str, seed: int) -> Agent:
+        if spec.model.startswith("policy/"):
+            agent = policies.resolve(self, spec, seed)
+        elif spec.checkpoint:
+            raise UserError("checkpoint: only a policy/NAME has checkpoints")
+        else:
+            settings = AgentSettings(**spec.only(AgentSettings))
+            agent = Agent(ModelSpec(**spec.only(ModelSpec)), settings)
+        if agent.settings.few_shot:
+            task = self.stages(benchmark)[0].tasks[0]
+            if not self.benchmarks[benchmark].examples(task):
+                raise UserError(f"few_shot: {benchmark} has no worked examples")
+        if isinstance(spec.harness, str):
+            shared = agent.shared or spec.harness.startswith("run/")
+            agent = replace(agent, start=self._start(spec.harness), shared=shared)
+        return agent
+
+    def check_model(self, spec: ModelSpec, where: str) -> None:
+        if (key := spec.model_dump_json()) in self._not_applied:
+            return
+        protect(spec.api_key_env)
+        with field(where):
+            with field(f"{where}.model"):
+                cls = registry.model_class(spec.model)
+            self._not_applied[key] = cls.check(spec)
+            if self.study.budget_usd is not None and not cls.free and price_of(spec) is None:
+                raise UserError(
+                    f"price: budget_usd needs the price of {spec.model}, as "
+                    "{input: ..., output: ...} in dollars per million tokens"
+                )
+            name = digest(spec.identity())
+            if self._endpoints.setdefault(name, spec.base_url) != spec.base_url:
+                raise UserError(
+                    f"revision: {spec.model} is also named with another base_url. A URL is no "
+                    "part of a run's id, so set a revision that tells the two apart"
+                )
+
+    def _cross(self) -> list[tuple[str, str]]:
+        agents, evolvers = list(self.study.agents), list(self.methods)
+        with field("anchors"):
+            for agent in self.study.anchors.agents or ():
+                choose(agent, agents, "agent")
+            for evolver in self.study.anchors.evolvers or ():
+                choose(evolver, evolvers, "evolver")
+        with field("cross"):
+            pairs = [
+                (choose(agent, agents, "agent"), choose(evolver, evolvers, "evolver"))
+                for block in self.study.cross
+                for agent in block.agents or agents
+                for evolver in (BASELINE, *(evolvers if block.evolvers is None else block.evolvers))
+            ]
+        return list(dict.fromkeys(pairs))
+
+    def _selection(self, only: str) -> Mapping[str, set[str]]:
+        known = (self.benchmarks, self.study.agents, self.methods, map(str, self.study.seeds))
+        labels = dict(zip(_AXES, map(list, known), strict=True))
+        chosen: dict[str, set[str]] = {}
+        for pair in filter(None, only.split(",")):
+            axis, _, value = (text.strip() for text in pair.partition("="))
+            if axis not in labels:
+                raise UserError(f"{pair!r} should read AXIS=LABEL, with one of {', '.join(_AXES)}")
+            chosen.setdefault(axis, set()).add(choose(value, labels[axis], axis))
+        return chosen
+
+    def _cell(
+        self, benchmark: str, label: str, evolver: str, seed: int, seen: tuple[str, ...] = ()
+    ) -> Planned:
+        names = dict(zip(_AXES, (benchmark, label, evolver, str(seed)), strict=True))
+        selected = all(names[axis] in values for axis, values in self._only.items())
+        stages, method = self.stages(benchmark), self.methods[evolver]
+        if method and stages[0].phase != "evolve":
+            raise UserError(f"protocol.evolve: {evolver} has nothing to evolve on in {benchmark}")
+        agent, built = self.agent(label, benchmark, seed, seen), self.benchmarks[benchmark]
+        fresh = self._fresh and selected
+        run = make_run(self.results, built, agent, method, seed, stages, fresh=fresh)
+        ignored = [name for m in run.models() for name in self._not_applied[m.model_dump_json()]]
+        cell = Cell(
+            run_id=run.id,
+            benchmark=benchmark,
+            agent=label,
+            evolver=evolver,
+            seed=seed,
+            parts=run.refs(),
+            kind=_short(self.study.benchmarks[benchmark].kind or benchmark),
+            method=_short(self.study.evolvers[evolver].method or evolver) if method else BASELINE,
+            control=bool(method and method.evolver.control),
+            shared_checkpoint=agent.shared,
+            note=built.label_note,
+            not_applied=tuple(dict.fromkeys(ignored)),
+        )
+        return Planned(cell, run, selected)
+
+    def _start(self, source: str) -> Start:
+        if source in self._starts:
+            return self._starts[source]
+        try:
+            if source.startswith("run/") and not Path(source).exists():
+                start = self._result_of(source.removeprefix("run/"))
+                harness = start.load()
+            else:
+                from evoharness.store.skills import read_folder
+
+                harness = read_folder(Path(source).expanduser())
+        except (InfraError, UserError) as error:
+            raise UserError(f"harness: {error}") from None
+        load = partial(Harness, harness.prompt, harness.entries, harness.retrieval)
+        return self._starts.setdefault(source, Start(harness.id, load))
+
+    def _result_of(self, run_id: str) -> Start:
+        folder = self.results / "journal" / "runs" / run_id
+        return Start(f"run/{run_id}", partial(final_harness, folder), after=run_id)
+
+
+def _short(name: str) -> str:
+    """A plug-in's class, without the path to its file."""
+    return name.rpartition(":")[2]

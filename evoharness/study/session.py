@@ -1,0 +1,134 @@
+"""One start of a study: train, tune, cross."""
+
+import fcntl
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from evoharness.core.errors import UserError
+from evoharness.store import journal
+from evoharness.store.events import Member, StudyStarted
+from evoharness.study import policies, provenance
+from evoharness.study.budget import Budget, spent_by
+from evoharness.study.driver import Setting
+from evoharness.study.plan import Plan, Planned
+from evoharness.study.runner import execute
+from evoharness.study.runs import Run
+
+_FOLD_EVERY_S = 120
+
+
+class Session:
+    """Making one checks the whole study. Nothing is written or called before `started`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.study, self.results = plan, plan.study, plan.results
+        self.members: list[Member] = policies.members(plan)
+        self.cells: list[Planned] = plan.cells()
+        self.setting = Setting(
+            self.study.name, self.results, self.study.concurrency, provenance.provenance()
+        )
+        self.budget: Budget | None = None
+        self.unfinished: dict[str, str] = {}
+        """Why, by a name that the user knows."""
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """Open the budget, and keep the database fresh for as long as the work goes on."""
+        from evoharness.analysis.database import refresh
+
+        def fold_now_and_then() -> None:
+            while not over.wait(_FOLD_EVERY_S):
+                refresh(self.results)
+
+        with self._sole_spender():
+            refresh(self.results)  # It refuses a newer format before anything is added.
+            over = threading.Event()
+            threading.Thread(target=fold_now_and_then, daemon=True).start()
+            try:
+                yield
+            finally:
+                over.set()
+
+    def announce(self) -> None:
+        """Map the study's labels to ids. The latest map is the one that every view joins."""
+        study, plan = self.study, self.plan
+        built = {
+            "benchmarks": {name: b.model_dump(mode="json") for name, b in plan.benchmarks.items()},
+            "evolvers": {
+                name: method.evolver.model_dump(mode="json")
+                | (method.model.model_dump(mode="json") if method.model else {})
+                for name, method in plan.methods.items()
+                if method
+            },
+        }
+        event = StudyStarted(
+            study=study.name,
+            time=time.time(),
+            cells=tuple(planned.cell for planned in self.cells),
+            members=tuple(self.members),
+            anchor_agents=study.anchors.agents,
+            anchor_evolvers=study.anchors.evolvers,
+            margin=study.margin,
+            spec=provenance.resolved(study, built),
+            provenance=self.setting.provenance,
+        )
+        with journal.Writer(self._folder / f"{time.time_ns()}-{os.getpid()}.jsonl") as writer:
+            writer.append(event)
+            writer.sync()
+        for planned in self.cells:
+            if planned.selected:  # So that a --fresh that is cut short resumes without the flag.
+                (self.results / "journal" / "runs" / planned.run.id).mkdir(
+                    parents=True, exist_ok=True
+                )
+
+    def execute(self, runs: Iterable[Run], title: str) -> dict[str, str]:
+        """Returns, by id, why each unfinished run is so."""
+        return execute(runs, self.setting, self.budget, title)
+
+    def cross(self) -> None:
+        chosen = [planned for planned in self.cells if planned.selected]
+        problems = self.execute(_with_donors(chosen, self.cells), self.study.name)
+        for planned in chosen:
+            if problem := problems.get(planned.run.id):
+                cell = planned.cell
+                name = f"{cell.benchmark} × {cell.agent} × {cell.evolver}, seed {cell.seed}"
+                self.unfinished[name] = problem
+
+    @property
+    def _folder(self) -> Path:
+        return self.results / "journal" / "studies" / self.study.name
+
+    @contextmanager
+    def _sole_spender(self) -> Iterator[None]:
+        """Two starts of one study would each think that all the remaining budget was theirs."""
+        try:
+            self.results.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"--results {self.results}: {error.strerror}") from None
+        if self.study.budget_usd is None:
+            yield
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with (self._folder / "budget.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                print(f"{self.study.name} is already running; waiting for it.", file=sys.stderr)
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            self.budget = Budget(self.study.budget_usd, spent_by(self.study.name, self.results))
+            yield
+
+
+def _with_donors(chosen: Sequence[Planned], cells: Sequence[Planned]) -> list[Run]:
+    """A transplant needs its donor, selected or not."""
+    by_id = {planned.run.id: planned.run for planned in cells}
+    runs = [planned.run for planned in chosen]
+    for run in runs:
+        if run.agent.start.after in by_id:
+            runs.append(by_id[run.agent.start.after])
+    return runs

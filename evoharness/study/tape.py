@@ -1,0 +1,36 @@
+"""Paid replies, journalled so that none is bought twice."""
+
+import hashlib
+
+from pydantic_core import to_json
+
+from evoharness.core.records import Reply
+from evoharness.core.requests import Ask
+from evoharness.store import journal
+from evoharness.store.events import Replied
+
+
+class Tape:
+    """Replies are held by scope (an episode, an update) until that scope has been finished."""
+
+    def __init__(self, writer: journal.Writer) -> None:
+        self._writer = writer
+        self._replies: dict[str, dict[str, Reply]] = {}
+
+    @staticmethod
+    def key(scope: str, ask: Ask) -> str:
+        request = to_json((ask.seed, ask.tools, ask.messages))
+        return f"{scope}/{hashlib.sha256(request).hexdigest()[:16]}"
+
+    def find(self, key: str) -> Reply | None:
+        return self._replies.get(key.rpartition("/")[0], {}).get(key)
+
+    def write(self, event: Replied) -> None:
+        self._writer.append(event)
+
+    def remember(self, event: Replied) -> None:
+        """Offer a reply from an earlier start."""
+        self._replies.setdefault(event.key.rpartition("/")[0], {})[event.key] = event.reply
+
+    def forget(self, scope: str) -> None:
+        self._replies.pop(scope, None)
