@@ -1,0 +1,126 @@
+"""What the methods that use a model share: a draft of the next harness, and their settings."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from evoharness.core.components import Evolver
+from evoharness.core.edits import Edit, apply
+from evoharness.core.errors import UserError, require
+from evoharness.core.harness import Entry, Harness, Retrieval
+from evoharness.core.json_reply import S, Unreadable, read_items, read_object, read_text
+from evoharness.core.records import Episode
+from evoharness.core.requests import Ask, Attempt, Flow
+from evoharness.core.templates import prompt
+
+MINILM = "hf/sentence-transformers/all-MiniLM-L6-v2"
+
+Text = Annotated[str, Field(min_length=1)]
+ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+
+
+class Draft:
+    """The edits so far, and the harness that they give, which a later call in the batch sees."""
+
+    def __init__(self, harness: Harness, capacity: int | None) -> None:
+        self.harness, self._capacity = harness, capacity
+        self.edits: list[Edit] = []
+
+    def propose(self, edit: Edit, problem: str = "") -> str:
+        """Make an edit that the model asked for, unless it has a problem. Returns the problem."""
+        self.edits.append(replace(edit, problem=problem) if problem else edit)
+        self.harness, log = apply(self.harness, self.edits[-1:], self._capacity)
+        return log[-1].problem
+
+    def keep(self, edit: Edit) -> None:
+        """Make an edit that follows from the method's rules, with no model behind it."""
+        self.propose(edit)
+
+    def reject(self, error: Unreadable) -> None:
+        self.propose(Edit.unreadable(error.problem, error.text))
+
+    def find(self, id_: str, *kinds: str) -> Entry | None:
+        entry = self.harness.by_id.get(id_.strip("[] "))
+        return entry if entry and entry.kind in kinds else None
+
+    def titled(self, title: str, *kinds: str) -> Entry | None:
+        entries = (entry for entry in self.harness.entries if entry.kind in kinds)
+        return next((entry for entry in entries if same(entry.title, title)), None)
+
+    # Each of these fills in a prompt and asks the model. What cannot be read is recorded.
+
+    def ask_text(self, name: str, /, **values: object) -> Flow[str]:
+        try:
+            return read_text((yield _ask(name, values)))
+        except Unreadable as error:
+            self.reject(error)
+            return ""
+
+    def ask_object(self, name: str, shape: type[S], /, **values: object) -> Flow[S | None]:
+        try:
+            return read_object((yield _ask(name, values)), shape)
+        except Unreadable as error:
+            self.reject(error)
+            return None
+
+    def ask_items(
+        self, name: str, key: str, shape: type[S], /, **values: object
+    ) -> Flow[list[S] | None]:
+        """None if nothing could be read, and an empty list if the model wants no change."""
+        items = read_items((yield _ask(name, values)), key, shape)
+        for item in items:
+            if isinstance(item, Unreadable):
+                self.reject(item)
+        return [item for item in items if not isinstance(item, Unreadable)] or (
+            None if items else []
+        )
+
+    def retry(self, episode: Episode, reflection: str) -> Flow[Episode]:
+        """Have the agent try a task again, with a reflection that only this attempt sees."""
+        advice = f"{self.harness.prompt}\n\nFrom your earlier attempts at this task: {reflection}"
+        attempt: Episode = yield Attempt(episode.task, replace(self.harness, prompt=advice.strip()))
+        return attempt
+
+
+class Method(Evolver):
+    uses_model: ClassVar[bool] = True
+
+    prompt_chars: int = Field(24_000, ge=1_000)
+    """Characters of episodes and entries in one prompt. Lower it for a short context."""
+
+    def evolve(self, harness: Harness, batch: Sequence[Episode]) -> Flow[list[Edit]]:
+        draft = Draft(harness, self.capacity)
+        if graded := [episode for episode in batch if episode.outcome]:
+            yield from self.revise(draft, graded)
+        return draft.edits
+
+    @abstractmethod
+    def revise(self, draft: Draft, batch: Sequence[Episode]) -> Flow[None]: ...
+
+
+class EmbeddingMethod(Method):
+    embedding: str | None = MINILM
+    """The model that compares texts. With null, words are compared, which needs no extra."""
+
+    def check(self) -> None:
+        if self.embedding is not None:
+            if not self.embedding.startswith("hf/"):
+                raise UserError(f"embedding must be null or named like {MINILM}")
+            require("hf", "torch", "transformers")
+
+    def similar(self, k: int, min_score: float | None = None) -> Retrieval:
+        """Retrieve the entries whose titles are most like the task."""
+        if self.embedding is None:
+            return Retrieval("bm25", k)
+        return Retrieval("embedding", k, min_score, self.embedding)
+
+
+def same(first: str, second: str) -> bool:
+    return first.casefold().split() == second.casefold().split()
+
+
+def _ask(name: str, values: dict[str, object]) -> Ask:
+    return Ask.of(prompt("evolvers", name, **values))

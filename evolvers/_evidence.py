@@ -1,0 +1,80 @@
+"""Episodes and entries as text of a bounded length, whatever the benchmark."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from evoharness.core.harness import Entry
+from evoharness.core.records import SUBMIT, Episode
+
+_NARROWEST = 120
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep both ends: a task is stated at the start, and what went wrong shows at the end."""
+    if len(text) <= limit:
+        return text
+    half = max(limit - 5, 0) // 2
+    return f"{text[:half]} ... {text[len(text) - half :]}"
+
+
+def fit(texts: Sequence[str], limit: int, separator: str = "\n") -> str:
+    """Join texts within a limit. The longest are clipped first, then the middle ones dropped."""
+    most = max(limit // _NARROWEST, 2)
+    if len(texts) > most and sum(len(text + separator) for text in texts) > limit:
+        kept = most // 2
+        texts = [*texts[:kept], f"({len(texts) - 2 * kept} left out)", *texts[-kept:]]
+    room = width = limit - len(separator) * len(texts)
+    for left, length in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
+        width = room // left
+        if length > width:
+            break
+        room -= length
+    return separator.join(clip(text, width) for text in texts)
+
+
+def listing(entries: Iterable[Entry], limit: int) -> str:
+    """Entries with their ids, so that a model can name them."""
+    lines = [
+        f"[{entry.id}] " + ": ".join(filter(None, (entry.title, entry.text))) for entry in entries
+    ]
+    return fit(lines, limit) or "(none)"
+
+
+def query(episode: Episode) -> str:
+    """The task in a length that suits a title and an embedding."""
+    return clip(" ".join(episode.objective.split()), 600) or episode.task.id
+
+
+def transcript(episode: Episode, limit: int, *, graded: bool = True, last: int = 0) -> str:
+    """The task, then each action with its result, or only the `last` few."""
+    steps = [f"> {turn.action or '(no action)'}\n{turn.observation}" for turn in episode.turns]
+    steps = steps[-last:] if last else [episode.opening, *steps]
+    head = f"Task: {clip(episode.objective, limit // 4)}"
+    foot = verdict(episode, limit // 4) if graded else ""
+    body = fit(list(filter(None, steps)), limit - len(head) - len(foot) - 2)
+    return "\n".join(filter(None, (head, body, foot)))
+
+
+def verdict(episode: Episode, limit: int) -> str:
+    said = "Result: " + ("success" if episode.success else f"failure ({episode.stop})")
+    feedback = episode.outcome.feedback if episode.outcome else ""
+    return clip(f"{said}\nFeedback: {feedback}" if feedback else said, limit)
+
+
+def compressed(episode: Episode, limit: int) -> str:
+    """Counts, the first and last commands, the errors, and what was repeated."""
+    commands = [clip(turn.action, 200) for turn in episode.turns if turn.action]
+    errors = [turn for turn in episode.turns if not turn.ok]
+    submitted = any(turn.verb == SUBMIT for turn in episode.turns)
+    lines = [
+        f"Task: {query(episode)}",
+        verdict(episode, 1_000),
+        f"{len(commands)} commands, {len(errors)} errors" + (", submitted" if submitted else ""),
+        "First: " + "; ".join(commands[:3]),
+        "Last: " + "; ".join(commands[-3:]),
+        *(f"Repeated {n} times: {command}" for command, n in Counter(commands).items() if n >= 3),
+        *dict.fromkeys(
+            f"Error: {clip(t.action, 200)} -> {clip(t.observation, 200)}" for t in errors
+        ),
+    ]
+    return fit(lines, limit)
