@@ -78,11 +78,12 @@ class Draft:
             None if items else []
         )
 
-    def retry(self, episode: Episode, reflection: str) -> Flow[Episode]:
-        """Have the agent try a task again, with a reflection that only this attempt sees."""
-        advice = f"{self.harness.prompt}\n\nFrom your earlier attempts at this task: {reflection}"
-        attempt: Episode = yield Attempt(episode.task, replace(self.harness, prompt=advice.strip()))
-        return attempt
+    def retry(self, episode: Episode, reflections: Sequence[str]) -> Flow[Episode | None]:
+        """Have the agent try a task again, with reflections that only this attempt sees."""
+        lines = [self.harness.prompt, "From your earlier attempts at this task:", *reflections]
+        advised = replace(self.harness, prompt="\n".join(lines).strip())
+        attempt: Episode = yield Attempt(episode.task, advised)
+        return attempt if attempt.outcome else None
 
 
 class Method(Evolver):

@@ -32,11 +32,12 @@ def fit(texts: Sequence[str], limit: int, separator: str = "\n") -> str:
     return separator.join(clip(text, width) for text in texts)
 
 
-def listing(entries: Iterable[Entry], limit: int) -> str:
+def listing(entries: Iterable[Entry], limit: int, counters: Sequence[str] = ()) -> str:
     """Entries with their ids, so that a model can name them."""
-    lines = [
-        f"[{entry.id}] " + ": ".join(filter(None, (entry.title, entry.text))) for entry in entries
-    ]
+    lines = []
+    for entry in entries:
+        counts = "".join(f" {name}={entry.counters.get(name, 0)}" for name in counters)
+        lines.append(f"[{entry.id}]{counts} " + ": ".join(filter(None, (entry.title, entry.text))))
     return fit(lines, limit) or "(none)"
 
 
@@ -45,11 +46,13 @@ def query(episode: Episode) -> str:
     return clip(" ".join(episode.objective.split()), 600) or episode.task.id
 
 
-def transcript(episode: Episode, limit: int, *, graded: bool = True, last: int = 0) -> str:
+def transcript(
+    episode: Episode, limit: int, *, task: bool = True, graded: bool = True, last: int = 0
+) -> str:
     """The task, then each action with its result, or only the `last` few."""
     steps = [f"> {turn.action or '(no action)'}\n{turn.observation}" for turn in episode.turns]
     steps = steps[-last:] if last else [episode.opening, *steps]
-    head = f"Task: {clip(episode.objective, limit // 4)}"
+    head = f"Task: {clip(episode.objective, limit // 4)}" if task else ""
     foot = verdict(episode, limit // 4) if graded else ""
     body = fit(list(filter(None, steps)), limit - len(head) - len(foot) - 2)
     return "\n".join(filter(None, (head, body, foot)))

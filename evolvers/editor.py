@@ -1,0 +1,156 @@
+"""The editor: a model reads compressed episodes, then edits the harness through confined tools."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from evoharness.core.edits import Edit
+from evoharness.core.harness import Retrieval
+from evoharness.core.json_reply import Shape, Unreadable, check, read_items
+from evoharness.core.records import Episode, Message, Reply, Tool
+from evoharness.core.requests import Ask, Flow
+from evoharness.core.templates import prompt
+from evolvers._draft import ANY_CASE, Draft, Method
+from evolvers._evidence import clip, compressed, fit, transcript
+from evolvers._harness_files import LAYERS, HarnessFiles, Layer
+
+MEMORIES_KEPT = 10
+MAX_USELESS_TURNS = 3
+
+
+def _tool(name: str, description: str, *required: str, optional: Sequence[str] = ()) -> Tool:
+    properties = {key: {"type": "string"} for key in (*required, *optional)}
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return Tool(name, description, schema)
+
+
+TOOLS = (
+    _tool("read", "Read a file of the harness, or an episode in full.", "path"),
+    _tool(
+        "write",
+        "Replace the prompt, add one line to the memory, or write a skill and its description.",
+        "path",
+        "text",
+        optional=["description"],
+    ),
+    _tool("delete", "Delete a skill.", "path"),
+    _tool("finish", "End your work."),
+)
+
+
+class Call(Shape):
+    tool: Annotated[Literal["read", "write", "delete", "finish"], ANY_CASE]
+    path: str = ""
+    text: str = ""
+    description: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten(cls, value: object) -> object:
+        """Many models nest the arguments out of habit."""
+        if isinstance(value, dict) and isinstance(value.get("arguments"), dict):
+            return value["arguments"] | value
+        return value
+
+
+def _in_one_order(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+    return tuple(layer for layer in LAYERS if layer in layers)
+
+
+class Editor(Method):
+    capacity: PositiveInt | None = None
+    layers: Annotated[tuple[Layer, ...], AfterValidator(_in_one_order)] = Field(
+        LAYERS, min_length=1
+    )
+    """What the model may change. The rest is read-only."""
+    tool_calls: Literal["native", "text"] = "native"
+    """`text` is for a model or server that cannot call tools."""
+    max_turns: PositiveInt = 50
+
+    def retrieval(self) -> dict[str, Retrieval]:
+        return {"memory": Retrieval("all")} if "memory" in self.layers else {}
+
+    def revise(self, draft: Draft, batch: Sequence[Episode]) -> Flow[None]:
+        files = HarnessFiles(draft, self.layers)
+        episodes = {f"episodes/{number}": episode for number, episode in enumerate(batch, 1)}
+        messages = [Message("user", self._brief(files, episodes))]
+        useless = 0
+        for turn in range(self.max_turns):
+            reply: Reply = yield Ask(tuple(messages), TOOLS if self.tool_calls == "native" else ())
+            if turn > useless and _signs_off(reply):
+                break
+            calls = _calls(reply)
+            results = [self._run(call, draft, files, episodes) for call in calls]
+            valid = [call for call in calls if isinstance(call, Call)]
+            useless = 0 if valid else useless + 1
+            finished = not calls or any(call.tool == "finish" for call in valid)
+            if finished or useless == MAX_USELESS_TURNS or reply.finish in ("overflow", "refused"):
+                break
+            messages += _exchange(reply, results)
+        if "memory" in self.layers:
+            for memory in draft.harness.of_kind("memory")[:-MEMORIES_KEPT]:
+                draft.keep(Edit("delete", memory.id, evicted=True))
+
+    def _brief(self, files: HarnessFiles, episodes: dict[str, Episode]) -> str:
+        share = self.prompt_chars // 4
+        each = max(3 * share // len(episodes), 400)
+        summaries = [f"{path}\n{compressed(episode, each)}" for path, episode in episodes.items()]
+        return prompt(
+            "evolvers",
+            "editor",
+            episodes=fit(summaries, 3 * share, "\n\n"),
+            files=fit(files.index(), share),
+            layers=self.layers,
+            tools=TOOLS if self.tool_calls == "text" else (),
+        )
+
+    def _run(
+        self,
+        call: Call | Unreadable,
+        draft: Draft,
+        files: HarnessFiles,
+        episodes: dict[str, Episode],
+    ) -> str:
+        if isinstance(call, Unreadable):
+            draft.reject(call)
+            return f"Not run: {call.problem}."
+        if call.tool == "read":
+            if call.path in episodes:
+                return transcript(episodes[call.path], self.prompt_chars // 2)
+            text = files.read(call.path)
+            return "No such file." if text is None else clip(text, self.prompt_chars) or "(empty)"
+        if call.tool == "finish":
+            return "Done."
+        if call.tool == "write":
+            problem = files.write(call.path, call.text, call.description)
+        else:
+            problem = files.delete(call.path)
+        return f"Rejected: {problem}." if problem else "Done."
+
+
+def _calls(reply: Reply) -> list[Call | Unreadable]:
+    """One for each native call, or else those written in the text."""
+    calls: list[Call | Unreadable] = []
+    for native in reply.tool_calls:
+        try:
+            arguments = json.loads(native.arguments or "{}", strict=False)
+            calls.append(check({"tool": native.name, "arguments": arguments}, Call))
+        except (ValueError, RecursionError):
+            calls.append(Unreadable("the call's arguments are not whole JSON", native.arguments))
+    return calls or read_items(reply, "calls", Call)
+
+
+def _signs_off(reply: Reply) -> bool:
+    """Plain words after some work are how most models say that they are done."""
+    return reply.finish == "stop" and not reply.tool_calls and "{" not in reply.text
+
+
+def _exchange(reply: Reply, results: list[str]) -> list[Message]:
+    text = reply.text if reply.text.strip() or reply.tool_calls else "(no reply)"
+    said = Message("assistant", text, reply.tool_calls, blocks=reply.blocks)
+    if not reply.tool_calls:
+        return [said, Message("user", "\n\n".join(results))]
+    answers = zip(reply.tool_calls, results, strict=True)
+    return [said, *(Message("tool", result, call_id=call.id) for call, result in answers)]

@@ -1,0 +1,107 @@
+"""ExpeL: rules that gain and lose votes, and past successes recalled by similarity."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from evoharness.core.edits import Edit
+from evoharness.core.harness import Retrieval
+from evoharness.core.json_reply import Shape
+from evoharness.core.records import Episode
+from evoharness.core.requests import Flow
+from evolvers._draft import ANY_CASE, Draft, EmbeddingMethod, same
+from evolvers._evidence import listing, query, transcript
+
+MAX_OPERATIONS = 4
+SUCCESSES_IN_A_CALL = 8
+EXAMPLE_CHARS = 3_000
+# This far past the soft cap, a vote to remove counts three times.
+OVERRUN = 5
+
+
+class Operation(Shape):
+    op: Annotated[Literal["add", "agree", "edit", "remove"], ANY_CASE]
+    id: str = ""
+    text: str = ""
+
+
+class ExpeL(EmbeddingMethod):
+    capacity: PositiveInt | None = None
+    embedding: str | None = "hf/sentence-transformers/all-mpnet-base-v2"
+    k: PositiveInt = 2
+    """Past successes shown to the agent."""
+    reflections: NonNegativeInt = 3
+    """Rounds of reflecting on a failure and trying its task again."""
+    rules: PositiveInt = 20
+    """A soft cap."""
+
+    def retrieval(self) -> dict[str, Retrieval]:
+        return {"rule": Retrieval("all", order_by="votes"), "example": self.similar(self.k)}
+
+    def revise(self, draft: Draft, batch: Sequence[Episode]) -> Flow[None]:
+        successes = []
+        for episode in batch:
+            tries = yield from self._persist(draft, episode)
+            if tries[-1].success:
+                successes.append(tries[-1])
+                for failure in tries[:-1]:
+                    yield from self._extract(draft, [failure, tries[-1]])
+        for start in range(0, len(successes), SUCCESSES_IN_A_CALL):
+            yield from self._extract(draft, successes[start : start + SUCCESSES_IN_A_CALL])
+        for episode in successes:
+            steps = transcript(episode, EXAMPLE_CHARS, graded=False, task=False)
+            draft.keep(Edit("add", kind="example", title=query(episode), text=steps or "(empty)"))
+
+    def _persist(self, draft: Draft, episode: Episode) -> Flow[list[Episode]]:
+        """Every graded try at a task, up to its first success."""
+        tries, reflections = [episode], []
+        while not tries[-1].success and len(tries) <= self.reflections:
+            evidence = transcript(tries[-1], self.prompt_chars)
+            if not (reflection := (yield from draft.ask_text("expel_reflect", episode=evidence))):
+                break
+            reflections.append(reflection)
+            if not (attempt := (yield from draft.retry(episode, reflections))):
+                break
+            tries.append(attempt)
+        return tries
+
+    def _extract(self, draft: Draft, episodes: list[Episode]) -> Flow[None]:
+        rules = sorted(draft.harness.of_kind("rule"), key=lambda r: -r.counters.get("votes", 0))
+        share = self.prompt_chars // 4
+        operations = yield from draft.ask_items(
+            "expel_rules",
+            "operations",
+            Operation,
+            contrast=not episodes[0].success,
+            episodes=[transcript(e, 3 * share // len(episodes)) for e in episodes],
+            rules=listing(rules, share),
+            full=len(rules) >= self.rules,
+            most=MAX_OPERATIONS,
+        )
+        against = 3 if len(rules) >= self.rules + OVERRUN else 1
+        touched: set[str] = set()
+        for number, operation in enumerate(operations or ()):
+            edit = _as_edit(draft, operation, against)
+            if number >= MAX_OPERATIONS:
+                draft.propose(edit, f"a call may make {MAX_OPERATIONS} operations")
+            else:
+                draft.propose(edit, "a call may touch a rule once" if edit.id in touched else "")
+            touched |= {edit.id} - {""}
+
+
+def _as_edit(draft: Draft, operation: Operation, against: int) -> Edit:
+    if operation.op == "add":
+        # Writing out a rule that exists is agreeing with it.
+        rule = next(
+            (r for r in draft.harness.of_kind("rule") if same(r.text, operation.text)), None
+        )
+        if rule is None:
+            return Edit("add", kind="rule", text=operation.text, counters={"votes": 2})
+    elif (rule := draft.find(operation.id, "rule")) is None:
+        return Edit("update", operation.id, problem=f"no rule has the id {operation.id!r}")
+    votes = rule.counters.get("votes", 0) + (-against if operation.op == "remove" else 1)
+    if votes <= 0:
+        return Edit("delete", rule.id)
+    text = operation.text if operation.op == "edit" else ""
+    return Edit("update", rule.id, text=text, counters={"votes": votes})

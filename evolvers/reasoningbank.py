@@ -1,0 +1,63 @@
+"""ReasoningBank: strategies from successes and lessons from failures, filed by task."""
+
+from collections.abc import Sequence
+
+from pydantic import PositiveInt
+
+from evoharness.core.edits import Edit
+from evoharness.core.harness import Retrieval
+from evoharness.core.json_reply import Shape
+from evoharness.core.records import Episode
+from evoharness.core.requests import Flow
+from evolvers._draft import Draft, EmbeddingMethod, Text
+from evolvers._evidence import query, transcript
+
+MAX_ITEMS = 3
+
+
+class Verdict(Shape):
+    success: bool
+
+
+class Item(Shape):
+    title: Text
+    description: str = ""
+    content: Text
+
+
+class ReasoningBank(EmbeddingMethod):
+    capacity: PositiveInt | None = None
+    k: PositiveInt = 1
+    """Past tasks whose items are shown to the agent."""
+    self_judge: bool = True
+    """The model decides whether an episode succeeded, and never sees its grade."""
+
+    def retrieval(self) -> dict[str, Retrieval]:
+        return {"reasoning": self.similar(self.k)}
+
+    def revise(self, draft: Draft, batch: Sequence[Episode]) -> Flow[None]:
+        for episode in batch:
+            evidence = transcript(episode, self.prompt_chars, graded=not self.self_judge)
+            verdict: Verdict | None = Verdict(success=episode.success)
+            if self.self_judge:
+                verdict = yield from draft.ask_object(
+                    "reasoningbank_judge", Verdict, episode=evidence
+                )
+            if verdict is None:
+                continue
+            items = yield from draft.ask_items(
+                "reasoningbank_extract",
+                "items",
+                Item,
+                episode=evidence,
+                success=verdict.success,
+                most=MAX_ITEMS,
+            )
+            lines = [
+                " ".join(f"{i.title}. {i.description} {i.content}".split()) for i in items or ()
+            ]
+            if lines:
+                text, data = "\n".join(lines[:MAX_ITEMS]), {"success": verdict.success}
+                draft.propose(Edit("add", "", "reasoning", query(episode), text, data=data))
+            for line in lines[MAX_ITEMS:]:
+                draft.propose(Edit("add", text=line), f"a task may leave {MAX_ITEMS} items")

@@ -1,0 +1,62 @@
+"""SkillOS: after each episode a curator inserts, updates or deletes Markdown skills."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import PositiveInt
+
+from evoharness.core.edits import Edit
+from evoharness.core.harness import Retrieval
+from evoharness.core.json_reply import Shape
+from evoharness.core.records import Episode
+from evoharness.core.requests import Flow
+from evoharness.core.retrieval import retrieve
+from evolvers._draft import ANY_CASE, Draft, Method, Text
+from evolvers._evidence import fit, transcript
+
+
+class Call(Shape):
+    op: Annotated[Literal["insert", "update", "delete"], ANY_CASE]
+    name: Text
+    description: str = ""
+    text: str = ""
+
+
+class SkillOS(Method):
+    capacity: PositiveInt | None = None
+    k: PositiveInt = 5
+    """Skills retrieved, for the agent and for the curator."""
+
+    def retrieval(self) -> dict[str, Retrieval]:
+        return {"skill": Retrieval("bm25", self.k)}
+
+    def revise(self, draft: Draft, batch: Sequence[Episode]) -> Flow[None]:
+        half = self.prompt_chars // 2
+        for episode in batch:
+            found = yield from retrieve(
+                draft.harness, episode.objective, episode.task.family, lambda e: e.kind == "skill"
+            )
+            skills = [f"## {s.title}\n{s.data.get('description', '')}\n{s.text}" for s in found]
+            calls = yield from draft.ask_items(
+                "skillos",
+                "calls",
+                Call,
+                episode=transcript(episode, half),
+                skills=fit(skills, half),
+            )
+            for call in calls or ():
+                draft.propose(*_as_edit(draft, call))
+
+
+def _as_edit(draft: Draft, call: Call) -> tuple[Edit, str]:
+    """The edit, and its problem if it has one."""
+    skill = draft.titled(call.name, "skill")
+    data = {"description": call.description} if call.description else {}
+    if call.op == "insert":
+        edit = Edit("add", kind="skill", title=call.name, text=call.text, data=data)
+        return edit, "a skill has that name" if skill else ""
+    if skill is None:
+        return Edit(call.op, title=call.name), "no skill has that name"
+    empty = call.op == "update" and not (call.text or data)
+    edit = Edit(call.op, skill.id, text=call.text, data=data)
+    return edit, "the update gives nothing new" if empty else ""
