@@ -33,6 +33,8 @@ class Edit:
     """Why it was rejected. Empty if it was accepted."""
     evicted: bool = False
     """Marks a `delete` that made room, which no evolver proposed."""
+    routine: bool = False
+    """Marks bookkeeping by rule in a method with a model, which should get no credit for it."""
 
     @classmethod
     def unreadable(cls, problem: str, text: str = "") -> "Edit":

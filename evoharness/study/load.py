@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from evoharness.core.errors import UserError
@@ -22,8 +22,8 @@ MAX_VALUES = 100_000
 
 def find(name: str) -> Path:
     """A path, or the name of a study in ./studies or among the shipped ones."""
-    places = [name, f"{name}.yaml", f"studies/{name}.yaml", shipped("studies") / f"{name}.yaml"]
-    for place in places:
+    file = f"{name}.yaml"
+    for place in (name, file, f"studies/{file}", str(shipped("studies") / file)):
         if (path := Path(place).expanduser()).is_file():
             return path
     known = ", ".join(sorted(path.stem for path in shipped("studies").glob("*.yaml")))

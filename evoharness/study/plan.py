@@ -181,8 +181,9 @@ class Plan:
         return list(dict.fromkeys(pairs))
 
     def _selection(self, only: str) -> Mapping[str, set[str]]:
-        known = (self.benchmarks, self.study.agents, self.methods, map(str, self.study.seeds))
-        labels = dict(zip(_AXES, map(list, known), strict=True))
+        seeds = [str(seed) for seed in self.study.seeds]
+        known = ([*self.benchmarks], [*self.study.agents], [*self.methods], seeds)
+        labels = dict(zip(_AXES, known, strict=True))
         chosen: dict[str, set[str]] = {}
         for pair in filter(None, only.split(",")):
             axis, _, value = (text.strip() for text in pair.partition("="))

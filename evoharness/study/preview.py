@@ -27,7 +27,8 @@ ASSUMPTION = (
 def preview(study: str, cells: list[Planned], results: Path) -> tuple[list[tuple[str, ...]], str]:
     """A row for each selected cell, and a line of totals."""
     before = _last_map(study, results)
-    rows, work = [], {}
+    rows: list[tuple[str, ...]] = []
+    work: dict[str, tuple[int, float | None]] = {}
     for planned in cells:
         if not planned.selected:
             continue
