@@ -1,0 +1,78 @@
+"""What the searcher makes of a prompt. It keeps nothing from one turn to the next."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from evoharness.core.errors import UserError
+from evoharness.core.records import View
+
+Choice = tuple[str, str]
+"""A thought and an action."""
+
+_OBJECTIVES = (
+    ("look", r"(?:look at|examine the) (\w+) (?:under|with) the (\w+)"),
+    ("pick2", r"(?:put|find) two (\w+) (?:and put them )?in (\w+)"),
+    ("clean", r"(?:put a clean|clean some) (\w+) (?:and put it )?in (\w+)"),
+    ("heat", r"(?:put a hot|heat some) (\w+) (?:and put it )?in (\w+)"),
+    ("cool", r"(?:put a cool|cool some) (\w+) (?:and put it )?in (\w+)"),
+    ("pick", r"put (?:a|some) (\w+) (?:in|on) (\w+)"),
+)
+_LISTING = re.compile(r"(?:On the|The) (\w+ \d+)(?: is open\. In it)?, you see (.*)")
+
+
+class Goal(NamedTuple):
+    family: str
+    thing: str
+    target: str
+    """A kind of place or, for `look`, of lamp."""
+
+
+@lru_cache(maxsize=4096)
+def _goal(objective: str) -> Goal:
+    for family, pattern in _OBJECTIVES:
+        if found := re.match(pattern, objective.lower()):
+            return Goal(family, found[1], found[2])
+    raise UserError(f"`rules` knows the six household tasks, and not this one: {objective[:80]!r}")
+
+
+class Situation:
+    def __init__(self, views: Sequence[View]) -> None:
+        self._views = views
+        self.view = view = views[-1]
+        self.goal = goal = _goal(view.objective)
+        # Each view ends its history with the action before it, so a transcript has them all.
+        self.history = [*views[0].history, *(later.history[-1] for later in views[1:])]
+        self.done = [action for action in self.history if not action.endswith(")")]
+        """The commands that reached the game, as far back as the prompt goes."""
+        # An object can be examined if it is in reach or in hand, and taken only if in reach.
+        self.holding = bool(
+            self.offered(f"examine {goal.thing} ") and not self.offered(f"take {goal.thing} ")
+        )
+
+    def offered(self, *starts: str) -> list[str]:
+        return [command for command in self.view.admissible if command.startswith(starts)]
+
+    def since(self, *verbs: str) -> list[str]:
+        """The commands after the last one with such a verb, or all of them."""
+        return self.done[self.last(*verbs) + 1 :]
+
+    def last(self, *verbs: str) -> int:
+        return max(
+            (i for i, action in enumerate(self.done) if action.startswith(verbs)), default=-1
+        )
+
+    def hinted(self, kind: str) -> list[str]:
+        """The kinds of place that the hints in sight give for a kind of thing, best first."""
+        found = re.search(rf"^- {kind}: (.*)", self.view.panels.get("hints", ""), re.I | re.M)
+        return re.findall(r"[a-z]+", found[1].lower()) if found else []
+
+    def sightings(self, kind: str) -> list[str]:
+        """The places where an observation in the prompt, or the Belief, shows such a thing."""
+        belief = f"{self.view.result}\n{self.view.panels.get('belief', '')}"
+        found = re.findall(rf"^- {kind} \d+: (?:in|on) (\w+ \d+)", belief, re.M)
+        for view in self._views:
+            if f"a {kind} " in view.observation and (listing := _LISTING.search(view.observation)):
+                found.append(listing[1])
+        return found
