@@ -17,6 +17,7 @@ from evolvers._evidence import clip, fit, listing, query
 
 PROTECTED_USES = 3
 MAX_NOTES = 50
+CARRIED = 20
 
 _TAKE = re.compile(r"take (.+) \d+ from (.+) \d+")
 _INSTANCE = re.compile(r"(?<=[a-z]) \d+\b")
@@ -76,7 +77,7 @@ class Consolidate(Method):
         if backlog:
             draft.keep(Edit("delete", backlog.id))
         if proposals is None:
-            evidence = {"won": won, "lost": lost, "notes": notes}
+            evidence = {"won": won[:CARRIED], "lost": lost[:CARRIED], "notes": notes}
             text = "Evidence that waits for a call that works."
             draft.keep(Edit("add", kind="backlog", title=family, text=text, data=evidence))
         for proposal in proposals or ():
@@ -87,7 +88,8 @@ class Consolidate(Method):
 
 
 def _add(draft: Draft, new: Proposal, family: str) -> None:
-    scope = "" if new.op != "skill" or new.family.lower() in ("general", "") else new.family
+    scopes = {family.lower(): family, "general": "", "": ""}
+    scope = scopes.get(new.family.lower(), new.family) if new.op == "skill" else ""
     data = {"description": new.when} if new.when else {}
     text = f"{new.text} When: {new.when}" if new.when and new.text else new.text
     edit = Edit("add", kind=new.op, title=new.title, text=text, family=scope, data=data)

@@ -1,0 +1,80 @@
+"""Runs one update step on made-up episodes. Replies are scripted: no model is behind them."""
+
+import json
+import math
+import zlib
+from dataclasses import dataclass, field
+
+from evoharness.core.harness import Entry, Harness
+from evoharness.core.records import Episode, Outcome, Reply, Stop, Task, Turn
+from evoharness.core.requests import Ask, Embed, drive
+from evoharness.core.update import update
+
+
+def episode(objective="heat an egg", success=True, *actions, family="", feedback="", **fields):
+    turns = tuple(
+        action if isinstance(action, Turn) else Turn(action, action.split()[0], f"You {action}.")
+        for action in actions or ("look",)
+    )
+    stop = Stop.DONE if success else Stop.STEP_LIMIT
+    outcome = Outcome(success, float(success), feedback)
+    return Episode(Task(objective, family), "h", stop, outcome, objective, turns=turns, **fields)
+
+
+def entry(id_, kind, title="", text="some text", family="", **counters):
+    return Entry(id_, kind, title, text, family, counters)
+
+
+def bank(*entries):
+    return Harness(entries=entries)
+
+
+def word_vectors(texts):
+    """Hashed bags of words, in place of an embedding model."""
+    vectors = []
+    for text in texts:
+        vector = [0.0] * 256
+        for word in text.lower().split():
+            vector[zlib.crc32(word.encode()) % 256] += 1
+        vectors.append([x / (math.hypot(*vector) or 1) for x in vector])
+    return vectors
+
+
+@dataclass
+class Step:
+    harness: Harness | None = None
+    edits: list = field(default_factory=list)
+    asks: list = field(default_factory=list)
+    attempts: list = field(default_factory=list)
+
+    @property
+    def prompts(self):
+        return ["\n".join(message.content for message in ask.messages) for ask in self.asks]
+
+    @property
+    def problems(self):
+        return [edit.problem for edit in self.edits if edit.problem]
+
+    def texts(self, kind):
+        return [found.text for found in self.harness.of_kind(kind)]
+
+
+def step(evolver, harness, batch, *replies, attempts=(), forever=None):
+    """Each reply is a `Reply`, text or a JSON value, and all must be asked for."""
+    done, replies, attempts = Step(), list(replies), list(attempts)
+
+    def answer(request):
+        if isinstance(request, Embed):
+            return word_vectors(request.texts)
+        if not isinstance(request, Ask):
+            done.attempts.append(request)
+            return attempts.pop(0) if attempts else episode(request.task.id, False)
+        done.asks.append(request)
+        reply = replies.pop(0) if replies or forever is None else forever
+        if isinstance(reply, Reply):
+            return reply
+        return Reply(reply if isinstance(reply, str) else json.dumps(reply))
+
+    done.harness, done.edits = drive(update(harness, evolver, batch), answer)
+    assert not replies and not attempts
+    return done
