@@ -1,0 +1,1 @@
+"""Gains, their intervals and verdicts, computed once into the tables behind the views."""

@@ -1,0 +1,63 @@
+"""In-situ learning curves. Each seed has other tasks in a batch, so the seed is the unit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from duckdb import DuckDBPyConnection as Connection
+
+from evoharness.analysis.intervals import (
+    DIFFERENCE,
+    POSITIVE,
+    RATE,
+    Bounds,
+    Estimate,
+    estimate,
+    rate,
+)
+from evoharness.analysis.scores import Rows
+
+TABLES = ("learning_curves",)
+
+_KEY = ("benchmark", "split", "agent", "evolver", "conditions", "batch", "tasks_seen")
+_BATCHES = """
+WITH played AS (
+    SELECT benchmark, split, agent, evolver, conditions, seed, batch, position, task,
+           success::DOUBLE AS passed, harness_calls::DOUBLE AS calls
+    FROM episodes
+    WHERE study = ? AND phase = 'evolve' AND success IS NOT NULL AND conditions <> 'imported'
+),
+baseline AS (
+    SELECT benchmark, split, agent, conditions, seed, batch, task, avg(passed) AS base
+    FROM played WHERE evolver = 'none' GROUP BY ALL
+),
+by_seed AS (
+    SELECT benchmark, split, agent, evolver, conditions, batch, seed, min(position) AS start,
+           list(passed) AS passed, list(calls) AS calls,
+           list(passed - base) FILTER (base IS NOT NULL AND evolver <> 'none') AS gain
+    FROM played LEFT JOIN baseline USING (benchmark, split, agent, conditions, seed, batch, task)
+    GROUP BY ALL
+)
+SELECT benchmark, split, agent, evolver, conditions, batch, min(start),
+       list(passed ORDER BY seed), list(gain ORDER BY seed), list(calls ORDER BY seed)
+FROM by_seed GROUP BY ALL
+"""
+
+
+def analyse(db: Connection, study: str) -> Rows:
+    for *key, passed, gain, calls in db.execute(_BATCHES, [study]).fetchall():
+        alone = len(passed) == 1
+        yield (
+            "learning_curves",
+            dict(zip(_KEY, key, strict=True))
+            | (rate(np.array(passed)) if alone else _over_seeds(passed, RATE)).named("rate")
+            | _over_seeds(gain, DIFFERENCE).named("gain", "gain_low", "gain_high")
+            | _over_seeds(calls, POSITIVE).named("harness_calls", "calls_low", "calls_high")
+            | {"n_seeds": len(passed), "interval_kind": "one harness" if alone else "seeds"},
+        )
+
+
+def _over_seeds(by_seed: Sequence[list[float] | None], bounds: Bounds) -> Estimate:
+    """A t interval over the seeds' means or, with one seed, over its tasks."""
+    seeds = [values for values in by_seed if values]
+    units = seeds[0] if len(seeds) == 1 else [sum(values) / len(values) for values in seeds]
+    return estimate(np.array([sorted(units)]), bounds=bounds)

@@ -1,0 +1,175 @@
+"""Means of seed × task matrices, with their intervals. Nothing here knows of studies.
+
+Seeds and tasks are crossed random effects, with Satterthwaite's degrees of freedom: Judd, Westfall
+and Kenny (2012), doi:10.1037/a0028347. docs/statistics.md gives the formulas.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Matrix = NDArray[np.float64]
+"""A row for each seed and a column for each task."""
+Bounds = tuple[float, float]
+
+ALPHA = 0.05
+RATE: Bounds = (0.0, 1.0)
+DIFFERENCE: Bounds = (-1.0, 1.0)
+GAP: Bounds = (-2.0, 2.0)
+POSITIVE: Bounds = (0.0, math.inf)
+ANY: Bounds = (-math.inf, math.inf)
+_NIL = 1e-18
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """None stands for what the data cannot give."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    reach: float | None = None
+    """How far from zero the 90% interval reaches: the smallest margin of equivalence."""
+
+    def named(self, value: str, low: str = "ci_low", high: str = "ci_high") -> dict[str, object]:
+        return {value: self.value, low: self.low, high: self.high}
+
+
+def estimate(*strata: Matrix, bounds: Bounds = DIFFERENCE) -> Estimate:
+    """The mean of a full matrix, or the sum of the means of several that share their seeds."""
+    if not all(matrix.size for matrix in strata):
+        return Estimate()
+    value = sum(float(matrix.sum()) / matrix.size for matrix in strata)
+    n_tasks = min(matrix.shape[1] for matrix in strata)
+    if n_tasks < 2 or math.isnan(value):
+        return Estimate(None if math.isnan(value) else value)
+    terms = _variance_terms(strata)
+    variance = sum(term for term, _ in terms)
+    if variance < _NIL:
+        return _unvaried(value, n_tasks, bounds)
+    df = variance**2 / sum(term**2 / df for term, df in terms)
+    error = math.sqrt(variance)
+    half = error * float(special.stdtrit(df, 1 - ALPHA / 2))
+    return Estimate(
+        value,
+        max(value - half, bounds[0]),
+        min(value + half, bounds[1]),
+        2 * float(special.stdtr(df, -abs(value) / error)),
+        abs(value) + error * float(special.stdtrit(df, 1 - ALPHA)),
+    )
+
+
+def _variance_terms(strata: Sequence[Matrix]) -> list[tuple[float, int]]:
+    """Mean squares that add up to the variance of the estimate, each with its degrees of freedom."""
+    n_seeds = len(strata[0])
+    if n_seeds == 1:
+        return [(_squares(m) / (m.size - 1) / m.size, m.size - 1) for m in strata]
+    terms, residuals, seed_means = [], [], np.zeros(n_seeds)
+    for matrix in strata:
+        n_tasks = matrix.shape[1]
+        by_seed, by_task = matrix.sum(axis=1) / n_tasks, matrix.sum(axis=0) / n_seeds
+        seed_means += by_seed
+        df = (n_seeds - 1) * (n_tasks - 1)
+        tasks = n_seeds * _squares(by_task) / (n_tasks - 1) / matrix.size
+        residual = _squares(matrix - by_seed[:, None] - by_task) / df / matrix.size
+        residuals.append((residual, df))
+        if tasks > residual * (1 + 1e-9):
+            terms += [(tasks, n_tasks - 1), (-residual, df)]
+    terms.append((_squares(seed_means) / (n_seeds - 1) / n_seeds, n_seeds - 1))
+    # Seed means of binary scores can tie by chance, which must not read as certainty.
+    return terms if sum(term for term, _ in terms) >= _NIL else residuals
+
+
+def _squares(values: Matrix) -> float:
+    centred = values.ravel() - values.sum() / values.size
+    return float(centred @ centred)
+
+
+def _unvaried(value: float, n_tasks: int, bounds: Bounds) -> Estimate:
+    """Every task gave the same value. Bound the share of tasks that would not, exactly."""
+    lowest, highest = bounds
+    if math.isinf(highest - lowest):
+        return Estimate(value)
+
+    def interval(alpha: float) -> Bounds:
+        share = 1 - (alpha / 2) ** (1 / n_tasks)
+        return value - share * (value - lowest), value + share * (highest - value)
+
+    p_value = min(1.0, 2 * (highest / (highest + abs(value))) ** n_tasks)
+    return Estimate(value, *interval(ALPHA), p_value, max(map(abs, interval(2 * ALPHA))))
+
+
+def rate(scores: Matrix) -> Estimate:
+    """A pass rate: Wilson's interval for one run, and the crossed one for several."""
+    if len(scores) != 1 or scores.size < 2:
+        return estimate(scores, bounds=RATE)
+    n, share, z = scores.size, float(scores.mean()), float(special.ndtri(1 - ALPHA / 2))
+    centre = (share + z * z / (2 * n)) / (1 + z * z / n)
+    half = z * math.sqrt(share * (1 - share) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    return Estimate(share, max(centre - half, 0.0), min(centre + half, 1.0))
+
+
+def paired(differences: Matrix) -> Estimate:
+    """A difference in pass rate. With one seed of wins and losses, the test is exact McNemar."""
+    found = estimate(differences)
+    if len(differences) != 1 or found.p_value is None:
+        return found
+    wins, losses = int((differences == 1).sum()), int((differences == -1).sum())
+    if wins + losses != np.count_nonzero(differences):
+        return found
+    return Estimate(found.value, found.low, found.high, mcnemar(wins, losses), found.reach)
+
+
+def mcnemar(wins: int, losses: int) -> float:
+    if wins == losses:
+        return 1.0
+    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's step-down adjustment. A test that could not be made does not count."""
+    tests = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, index) in enumerate(tests):
+        adjusted[index] = highest = max(highest, min(1.0, (len(tests) - rank) * p))
+    return adjusted
+
+
+def judged(estimates: Sequence[Estimate], margin: float) -> list[dict[str, object]]:
+    """The verdict on each of one table's differences."""
+    found = []
+    for e, p_holm in zip(estimates, holm([e.p_value for e in estimates]), strict=True):
+        verdict = "inconclusive"
+        if e.value and p_holm is not None and p_holm < ALPHA:
+            verdict = "better" if e.value > 0 else "worse"
+        elif e.reach is not None and e.reach < margin:
+            verdict = "equivalent"
+        found.append({"p_value": e.p_value, "p_holm": p_holm, "verdict": verdict})
+    return found
+
+
+def crossfit(gains: Matrix) -> Matrix | None:
+    """From evolver × seed × task gains, those of the evolver that other data say is best.
+
+    Each seed and half of the tasks is scored under the choice of the other seeds on the other half:
+    Tsamardinos et al. (2018), doi:10.1007/s10994-018-5714-4. Ties share the choice.
+    """
+    n_evolvers, n_seeds, n_tasks = gains.shape
+    if n_evolvers == 1:
+        return np.array(gains[0])
+    if n_seeds < 2 or n_tasks < 2:
+        return None
+    held_out = np.empty((n_seeds, n_tasks))
+    for half in (0, 1):
+        totals = gains[:, :, 1 - half :: 2].sum(axis=2)
+        for seed in range(n_seeds):
+            others = totals.sum(axis=1) - totals[:, seed]
+            best = np.isclose(others, others.max())
+            held_out[seed, half::2] = gains[best, seed, half::2].mean(axis=0)
+    return held_out

@@ -1,0 +1,120 @@
+"""Tests two claims: that updating is flat, and that benefit peaks in the middle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from evoharness.analysis.anchors import (
+    Anchors,
+    evolved_agents,
+    evolvers_in,
+    never_edited,
+    stacked_gains,
+)
+from evoharness.analysis.intervals import GAP, Estimate, Matrix, crossfit, estimate, judged, paired
+from evoharness.analysis.scores import BASELINE, Block, Common, Label, Rows
+
+FLAT = "updating is flat"
+PEAK = "benefit peaks in the middle"
+_NO_INTERVAL = "The data give no intervals, so the claim cannot be tested."
+_NARROWEST_FIRST = ("published", "one harness", "shared checkpoint", "seeds × tasks")
+
+
+@dataclass(frozen=True, slots=True)
+class _Test:
+    a: str
+    b: str
+    difference: Estimate
+    common: Common
+
+
+def flat(block: Block, anchors: Anchors) -> Rows:
+    """Flat needs every pair of evolvers to be equivalent. One that never edited does not count."""
+    evolvers = evolvers_in(block, controls=False)
+    evolvers = [e for e in evolvers if not never_edited(block, anchors.of_evolver(e))]
+    tests = []
+    for a, b in combinations(evolvers, 2):
+        first, second = anchors.of_evolver(a), anchors.of_evolver(b)
+        common = block.with_baselines(first + second)
+        gap = stacked_gains(block, first, common) - stacked_gains(block, second, common)
+        tests.append(_Test(a, b, paired(gap.mean(axis=0)), common))
+    if not tests:
+        return
+    rows = _rows(block, tests)
+    within = [t.difference.reach is not None and t.difference.reach < block.margin for t in tests]
+    differing = sum(
+        row["verdict"] in ("better", "worse") and not close
+        for row, close in zip(rows, within, strict=True)
+    )
+    verdict = "flat" if all(within) else "different" if differing else "inconclusive"
+    reason = (
+        f"Pairs of evolvers: {len(tests)}. Within {100 * block.margin:g} points of each other: "
+        f"{sum(within)}. Different: {differing}. Undecided: {len(tests) - sum(within) - differing}."
+    )
+    yield from _report(block, FLAT, verdict, reason, rows)
+
+
+def peak(block: Block, anchors: Anchors) -> Rows:
+    """The weakest and the strongest third of the agents, by base rate, against the rest."""
+    agents = [
+        agent
+        for agent in evolved_agents(block)
+        if block.with_baselines(anchors.of_agent(agent)).tasks.any()
+    ]
+    if len(agents) < 3:
+        return
+    agents.sort(key=lambda agent: float(np.nanmean(block.scores(Label(agent, BASELINE)))))
+    third = len(agents) // 3
+    weak, middle, strong = agents[:third], agents[third:-third], agents[-third:]
+    common = block.with_baselines([k for agent in agents for k in anchors.of_agent(agent)])
+
+    def benefit(group: Sequence[str]) -> Matrix:
+        each = []
+        for agent in group:
+            gains = stacked_gains(block, anchors.of_agent(agent), common)
+            chosen = crossfit(gains)
+            each.append(gains.mean(axis=0) if chosen is None else chosen)
+        return np.array(np.stack(each).mean(axis=0))
+
+    tests = []
+    for end in (weak, strong):
+        difference = estimate(benefit(middle) - benefit(end), bounds=GAP)
+        tests.append(_Test(", ".join(middle), ", ".join(end), difference, common))
+    rows = _rows(block, tests)
+    said = [row["verdict"] for row in rows]
+    verdict = "peaks" if said == ["better"] * 2 else "inconclusive"
+    if "worse" in said or "equivalent" in said:
+        verdict = "no peak"
+    reason = (
+        f"The benefit of the middle ({tests[0].a}) against the weak ({tests[0].b}): {said[0]}. "
+        f"Against the strong ({tests[1].b}): {said[1]}."
+    )
+    yield from _report(block, PEAK, verdict, reason, rows)
+
+
+def _rows(block: Block, tests: Sequence[_Test]) -> list[dict[str, Any]]:
+    verdicts = judged([test.difference for test in tests], block.margin)
+    return [
+        {"a": test.a, "b": test.b} | test.difference.named("difference") | test.common.basis | said
+        for test, said in zip(tests, verdicts, strict=True)
+    ]
+
+
+def _report(block: Block, claim: str, verdict: str, why: str, rows: list[dict[str, Any]]) -> Rows:
+    for row in rows:
+        yield "verdict_tests", row | {"claim": claim}
+    kinds = {row["interval_kind"] for row in rows}
+    tested = any(row["p_value"] is not None for row in rows)
+    yield (
+        "verdicts",
+        {
+            "claim": claim,
+            "verdict": verdict,
+            "reason": why if tested else _NO_INTERVAL,
+            "margin": block.margin,
+            "interval_kind": next((kind for kind in _NARROWEST_FIRST if kind in kinds), None),
+        },
+    )

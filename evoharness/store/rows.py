@@ -1,0 +1,147 @@
+"""Turns the journal's events into rows of the base tables."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+from evoharness.core.records import HARNESS_VERBS, Stop, Turn, Usage
+from evoharness.store.events import EpisodeEnded, HarnessSaved, StudyStarted, Updated
+
+Values = dict[str, Any]
+IMPORTED = "imported"
+"""The key of `Outcome.details` under which an imported episode keeps the measures it came with."""
+
+
+def of_study(event: StudyStarted, map_: str) -> Iterator[tuple[str, Values]]:
+    started = asdict(event) | {"map": map_}
+    for cell in started.pop("cells"):
+        labels = cell | {"map": map_, "benchmark_kind": cell["kind"]}
+        for part in labels.pop("parts"):
+            yield "cells", labels | part | {"planned": part["n_tasks"]}
+    for member in started.pop("members"):
+        yield "members", member | {"map": map_}
+    yield "maps", started
+
+
+def of_harness(event: HarnessSaved) -> Values:
+    harness = event.harness
+    return {
+        "harness": event.harness_id,
+        "prompt": harness.prompt,
+        "n_entries": len(harness.visible),
+        "characters": len(harness.prompt) + sum(len(e.title + e.text) for e in harness.visible),
+        "entries": harness.entries,
+        "retrieval": harness.retrieval,
+    }
+
+
+def of_update(event: Updated) -> Iterator[tuple[str, Values]]:
+    for number, edit in enumerate(event.edits):
+        yield (
+            "edits",
+            {name: getattr(edit, name) for name in edit.__slots__}
+            | {"batch": event.batch, "edit": number, "entry_id": edit.id}
+            | {"accepted": not edit.problem, "problem": edit.problem or None},
+        )
+    yield (
+        "updates",
+        {
+            "batch": event.batch,
+            "parent": event.before,
+            "harness": event.after,
+            "edits_accepted": sum(not (e.problem or e.evicted) for e in event.edits),
+            "edits_rejected": sum(bool(e.problem) for e in event.edits),
+            "evolver_calls": event.calls,
+            "attempts": event.attempts,
+            "evolver_usd": event.usage.cost_usd,
+        },
+    )
+
+
+def of_episode(event: EpisodeEnded) -> Values:
+    episode, outcome = event.episode, event.episode.outcome
+    row: Values = {
+        "episode_id": event.episode_id,
+        "position": event.position,
+        "batch": event.batch,
+        "task": episode.task.id,
+        "family": episode.task.family,
+        "time": event.time,
+        "dropped": event.dropped,
+        "error": episode.error or None,
+    }
+    if outcome is not None:
+        row |= {"success": outcome.success, "score": outcome.score, "feedback": outcome.feedback}
+        if not episode.harness and IMPORTED in outcome.details:
+            return row | dict(outcome.details[IMPORTED])
+    return (
+        row
+        | _counts(episode.turns)
+        | of_usage(episode.usage)
+        | {
+            "harness": episode.harness or None,
+            "stop_reason": episode.stop if outcome else Stop.ERROR,
+            "steps": episode.steps,
+            "judge_usd": event.judge_usage.cost_usd,
+            "seconds": event.seconds,
+            "objective": episode.objective,
+            "opening": episode.opening,
+            "details": outcome.details if outcome else None,
+            "shown": episode.shown,
+            "notes": episode.notes,
+        }
+    )
+
+
+def of_turns(event: EpisodeEnded) -> list[Values]:
+    return [
+        {
+            "episode_id": event.episode_id,
+            "turn": number,
+            "action": turn.action,
+            "verb": turn.verb,
+            "observation": turn.observation,
+            "ok": turn.ok,
+            "problem": turn.problem,
+            "shown": turn.shown,
+            "reply": turn.reply,
+            "reasoning": turn.reasoning,
+            "finish": turn.finish,
+            **of_usage(turn.usage),
+        }
+        for number, turn in enumerate(event.episode.turns)
+    ]
+
+
+def of_usage(usage: Usage) -> Values:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "cost_usd": usage.cost_usd,
+    }
+
+
+def _counts(turns: tuple[Turn, ...]) -> dict[str, int]:
+    """Counted once here, so that no summary has to read the turns."""
+    calls = Counter(turn.verb for turn in turns if turn.is_call)
+    problems = Counter(turn.problem for turn in turns if turn.problem)
+    after = Counter(
+        (step.ok, following.is_call)
+        for step, following in pairwise(turns)
+        if step.is_step or step.problem == "inadmissible"
+    )
+    return {f"{verb}_calls": calls[verb] for verb in HARNESS_VERBS} | {
+        "turns": len(turns),
+        "harness_calls": calls.total(),
+        "invalid_turns": problems.total(),
+        "truncated_turns": problems["truncated"],
+        "refused_turns": problems["declined"],
+        "unparsable_turns": problems["unparsable"],
+        "turns_after_failure": after[False, True] + after[False, False],
+        "calls_after_failure": after[False, True],
+        "turns_after_ok": after[True, True] + after[True, False],
+        "calls_after_ok": after[True, True],
+    }

@@ -1,0 +1,225 @@
+-- Each study's latest start.
+CREATE VIEW studies AS
+SELECT
+    study,
+    utc(time) AS started,  -- When it started, in UTC.
+    anchor_agents,         -- As the study sets them; NULL for the default. See the view `anchors`.
+    anchor_evolvers,       -- As the study sets them; NULL for the default. See the view `anchors`.
+    margin, spec, provenance, map
+FROM store.maps
+QUALIFY row_number() OVER (PARTITION BY study ORDER BY time DESC, map DESC) = 1;
+
+-- Each study's labels for the parts of its runs, those not yet run included.
+CREATE VIEW parts AS
+SELECT study, c.* EXCLUDE (map) FROM studies JOIN store.cells c USING (map);
+
+-- Each study's labels for its trainings and trials.
+CREATE VIEW members AS
+SELECT
+    study,
+    kind,  -- `training` or `trial`.
+    id, name, seed
+FROM studies JOIN store.members USING (map);
+
+-- One row for each episode of each study.
+CREATE VIEW episodes AS
+SELECT
+    study, run_id, benchmark, agent, evolver, seed, phase, split, task, family, success, score,
+    stop_reason, steps, harness_calls, input_tokens, output_tokens, cost_usd, harness, episode_id,
+    position, batch, turns, invalid_turns, cached_tokens, judge_usd, seconds, dropped, error,
+    utc(time) AS ended,  -- When it ended, in UTC.
+    part_id, conditions
+FROM parts JOIN store.episodes USING (run_id, part_id);
+
+-- The long texts of every episode. Join on episode_id.
+CREATE VIEW episode_details AS
+SELECT episode_id, objective, opening, feedback, details, shown, notes FROM store.episodes;
+
+-- One row for each turn of each study.
+CREATE VIEW turns AS
+SELECT study, run_id, benchmark, agent, evolver, seed, phase, split, task, t.*
+FROM episodes JOIN store.turns t USING (episode_id);
+
+-- Every infrastructure error of each study, those that a retry replaced included.
+CREATE VIEW errors AS
+SELECT
+    study, run_id, benchmark, agent, evolver, seed, phase, split, task, episode_id, error,
+    utc(time) AS ended
+FROM parts JOIN store.errors USING (run_id, part_id);
+
+-- One row for each cell of each study, with its progress and its bill.
+CREATE VIEW runs AS
+WITH
+played AS (
+    SELECT
+        run_id, part_id, count(success) AS scored, count(*) FILTER (dropped) AS dropped,
+        count(*) FILTER (success IS NULL AND NOT dropped) AS errors, total(cost_usd) AS usd
+    FROM store.episodes GROUP BY ALL
+),
+erred AS (SELECT run_id, part_id, count(*) AS errors_seen FROM store.errors GROUP BY ALL),
+updated AS (
+    SELECT
+        run_id, part_id, count(*) AS updates, sum(edits_accepted) AS accepted,
+        sum(edits_rejected) AS rejected
+    FROM store.updates GROUP BY ALL
+),
+billed AS (
+    SELECT
+        run_id, part_id,
+        total(if(role = 'agent', cost_usd, 0)) AS agent_bill,
+        total(if(role = 'evolver', cost_usd, 0)) AS evolver_bill,
+        total(if(role = 'judge', cost_usd, 0)) AS judge_bill,
+        sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens, true AS paid
+    FROM store.bills GROUP BY ALL
+),
+begun AS (
+    SELECT
+        run_id, part_id, min(time) AS first_start, max(time) AS last_start,
+        arg_max(identity, time) AS identity, arg_max(provenance, time) AS provenance
+    FROM store.starts GROUP BY ALL
+),
+ended AS (SELECT run_id, part_id, max(time) AS finish FROM store.finishes GROUP BY ALL),
+joined AS (
+    SELECT *, conditions IN ('imported', 'published') AS outside
+    FROM parts
+    LEFT JOIN played USING (run_id, part_id) LEFT JOIN erred USING (run_id, part_id)
+    LEFT JOIN updated USING (run_id, part_id) LEFT JOIN billed USING (run_id, part_id)
+    LEFT JOIN begun USING (run_id, part_id) LEFT JOIN ended USING (run_id, part_id)
+)
+SELECT
+    study, run_id, benchmark, agent, evolver, seed,
+    CASE
+        WHEN bool_or(outside) THEN min(conditions)
+        WHEN count(finish) = count(*) THEN 'finished'
+        WHEN count(first_start) > 0 THEN 'unfinished'
+        ELSE 'pending'
+    END AS status,  -- pending, unfinished, finished, imported or published.
+    sum(planned)::BIGINT AS planned,
+    coalesce(sum(scored), 0)::BIGINT AS scored,            -- Episodes with a score.
+    coalesce(sum(errors), 0)::BIGINT AS errors,            -- Episodes that erred and await a retry.
+    coalesce(sum(dropped), 0)::BIGINT AS dropped,          -- Episodes that erred on three starts.
+    coalesce(sum(errors_seen), 0)::BIGINT AS errors_seen,  -- All errors, retried ones included.
+    coalesce(sum(updates), 0)::BIGINT AS updates,          -- Times that the evolver was asked.
+    coalesce(sum(accepted), 0)::BIGINT AS edits_accepted,
+    coalesce(sum(rejected), 0)::BIGINT AS edits_rejected,
+    total(CASE WHEN outside THEN usd WHEN paid THEN agent_bill ELSE 0 END)
+        AS agent_usd,  -- The agent's dollars, errors included. NULL where a price is unknown.
+    total(CASE WHEN outside AND evolver <> 'none' THEN NULL WHEN paid THEN evolver_bill ELSE 0 END)
+        AS evolver_usd,
+    total(if(paid, judge_bill, 0)) AS judge_usd,
+    agent_usd + evolver_usd + judge_usd AS cost_usd,  -- The whole bill. NULL where a price is unknown.
+    coalesce(sum(input_tokens), 0)::BIGINT AS input_tokens,    -- Prompt tokens that were paid for.
+    coalesce(sum(output_tokens), 0)::BIGINT AS output_tokens,  -- Reply tokens that were paid for.
+    utc(min(first_start)) AS started,
+    utc(if(count(finish) = count(*), max(finish), NULL)) AS ended,
+    benchmark_kind, method, control, shared_checkpoint, note, not_applied,
+    arg_max(identity, last_start) AS identity,
+    arg_max(provenance, last_start) AS provenance
+FROM joined
+GROUP BY
+    study, run_id, benchmark, agent, evolver, seed, benchmark_kind, method, control,
+    shared_checkpoint, note, not_applied;
+
+-- Parts of runs that a study once had and no longer has, under the labels that they had.
+CREATE VIEW superseded_parts AS
+SELECT
+    study, run_id, benchmark, agent, evolver, seed, phase, split, part_id, conditions,
+    utc(max(time)) AS last_used  -- The study's last start that had it, in UTC.
+FROM store.maps JOIN store.cells USING (map)
+ANTI JOIN parts USING (study, run_id, part_id)
+GROUP BY ALL;
+
+-- The episodes of superseded parts. One label may hold several runs here, so group by run_id.
+CREATE VIEW superseded_episodes AS
+SELECT
+    study, run_id, benchmark, agent, evolver, seed, phase, split, task, family, success, score,
+    stop_reason, steps, harness_calls, input_tokens, output_tokens, cost_usd, harness, episode_id,
+    position, batch, last_used
+FROM superseded_parts JOIN store.episodes USING (run_id, part_id);
+
+-- Every version of each run's harness.
+CREATE VIEW harnesses AS
+WITH
+evolved AS (SELECT * FROM parts JOIN store.updates USING (run_id, part_id)),
+opened AS (
+    SELECT run_id, part_id, arg_min(harness, position) AS harness FROM store.episodes GROUP BY ALL
+),
+versions AS (
+    SELECT
+        study, run_id, benchmark, agent, evolver, seed, 0 AS version,
+        arg_min(harness, phase <> 'evolve') AS harness
+    FROM parts JOIN opened USING (run_id, part_id)
+    GROUP BY study, run_id, benchmark, agent, evolver, seed
+    UNION ALL BY NAME
+    SELECT
+        study, run_id, benchmark, agent, evolver, seed, batch + 1 AS version, harness, parent,
+        edits_accepted, edits_rejected, evolver_calls, attempts, evolver_usd
+    FROM evolved
+)
+SELECT
+    study, run_id, benchmark, agent, evolver, seed,
+    version,  -- 0 is the starting harness, and the update after batch b makes version b + 1.
+    version = max(version) OVER (PARTITION BY study, benchmark, agent, evolver, seed)
+        AS latest,  -- Whether this is the run's last version so far.
+    harness, parent, n_entries, characters, edits_accepted, edits_rejected, evolver_calls, attempts,
+    evolver_usd, prompt, entries, retrieval
+FROM versions JOIN store.harnesses USING (harness);
+
+-- One row for each entry of each harness. Join on harness.
+CREATE VIEW harness_entries AS
+SELECT
+    harness,
+    entry ->> 'id' AS entry_id,
+    entry ->> 'kind' AS kind,  -- The entry's kind, such as hint, skill or mistake.
+    entry ->> 'title' AS title,
+    entry ->> 'text' AS text,
+    entry ->> 'family' AS family,
+    coalesce((entry -> 'counters' ->> 'uses')::BIGINT, 0) AS uses,  -- Times that it was shown.
+    entry -> 'counters' AS counters,
+    entry -> 'data' AS data
+FROM (SELECT harness, unnest(entries::JSON[]) AS entry FROM store.harnesses);
+
+-- Every edit that each run's evolver proposed, accepted or not.
+CREATE VIEW edits AS
+SELECT
+    study, run_id, benchmark, agent, evolver, seed,
+    batch + 1 AS version,  -- The version of the harness that this update made.
+    e.* EXCLUDE (run_id, part_id)
+FROM parts JOIN store.edits e USING (run_id, part_id);
+
+-- How often each arm makes each kind of harness call.
+CREATE VIEW call_mix AS
+WITH counted AS (
+    SELECT
+        study, benchmark, phase, split, agent, evolver, conditions, count(*) AS episodes,
+        sum(harness_calls) AS all_calls,
+        unnest(['track', 'commit', 'recall', 'note', 'load_skill']) AS verb,
+        unnest([
+            sum(track_calls), sum(commit_calls), sum(recall_calls), sum(note_calls),
+            sum(load_skill_calls)
+        ])::BIGINT AS calls
+    FROM parts JOIN store.episodes USING (run_id, part_id)
+    WHERE success IS NOT NULL AND turns IS NOT NULL
+    GROUP BY study, benchmark, phase, split, agent, evolver, conditions
+)
+SELECT
+    study, benchmark, phase, split, agent, evolver,
+    verb,                                   -- track, commit, recall, note or load_skill.
+    calls,                                  -- Calls that were carried out.
+    calls / episodes AS calls_per_episode,  -- The mean over scored episodes.
+    calls / nullif(all_calls, 0) AS share,  -- Of all the arm's harness calls.
+    conditions
+FROM counted;
+
+-- Why each arm's episodes ended.
+CREATE VIEW stop_reasons AS
+SELECT
+    study, benchmark, phase, split, agent, evolver, stop_reason,
+    count(*) AS episodes,  -- How many episodes.
+    count(*) / sum(count(*)) OVER (
+        PARTITION BY study, benchmark, phase, split, agent, evolver, conditions
+    ) AS share,  -- Of all the arm's episodes.
+    conditions
+FROM episodes
+WHERE stop_reason IS NOT NULL
+GROUP BY study, benchmark, phase, split, agent, evolver, conditions, stop_reason;

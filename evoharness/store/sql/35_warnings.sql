@@ -1,0 +1,78 @@
+-- What to know before trusting a study's figures.
+CREATE VIEW warnings AS
+WITH
+arms AS (
+    SELECT
+        study, benchmark, agent, evolver, count(*) AS runs,
+        count(*) FILTER (status IN ('pending', 'unfinished')) AS unfinished,
+        count(*) FILTER (evolver <> 'none' AND updates > 0 AND edits_accepted = 0) AS idle,
+        sum(edits_rejected) AS rejected, sum(planned) AS planned, sum(scored) AS scored,
+        sum(errors) AS errors, sum(dropped) AS dropped, any_value(not_applied) AS not_applied
+    FROM runs GROUP BY ALL
+),
+played AS (
+    SELECT
+        study, benchmark, agent, evolver, sum(turns) AS turns, sum(truncated_turns) AS truncated,
+        sum(refused_turns) AS refused, sum(unparsable_turns) AS unparsable,
+        avg((stop_reason = 'context_limit')::INTEGER) AS overflowed
+    FROM parts JOIN store.episodes USING (run_id, part_id)
+    WHERE success IS NOT NULL
+    GROUP BY ALL
+),
+mixed AS (
+    SELECT study, benchmark, phase, split FROM parts GROUP BY ALL HAVING count(DISTINCT conditions) > 1
+),
+found AS (
+    SELECT study, benchmark, agent, evolver, 'replies' AS kind, format(
+        '{:.0f}% of replies held no action ({} truncated, {} refused, {} unparsable of {}). '
+        || 'Check max_tokens and the reply format before reading this as a weak model.',
+        100 * (truncated + refused + unparsable) / turns, truncated, refused, unparsable, turns
+    ) AS message
+    FROM played WHERE turns > 0 AND truncated + refused + unparsable >= 0.1 * turns
+    UNION ALL
+    SELECT study, benchmark, agent, evolver, 'context', format(
+        '{:.0f}% of episodes ran out of context.', 100 * overflowed
+    )
+    FROM played WHERE overflowed >= 0.1
+    UNION ALL
+    SELECT study, benchmark, agent, evolver, 'no_edits', format(
+        'The evolver had no edit accepted in {} of {} runs ({} rejected), '
+        || 'so they do not show what its edits are worth.', idle, runs, rejected
+    )
+    FROM arms WHERE idle > 0
+    UNION ALL
+    SELECT study, benchmark, agent, evolver, 'errors', format(
+        'Episodes left unscored by an error: {}. The view `errors` has the causes.', errors
+    )
+    FROM arms WHERE errors > 0
+    UNION ALL
+    SELECT study, benchmark, agent, evolver, 'dropped', format(
+        'Episodes dropped after erring on three starts: {}. Comparisons leave their tasks out.',
+        dropped
+    )
+    FROM arms WHERE dropped > 0
+    UNION ALL
+    SELECT study, benchmark, agent, evolver, 'unfinished', format(
+        'Unfinished runs: {} of {}, with {} of {} episodes scored.', unfinished, runs, scored, planned
+    )
+    FROM arms WHERE unfinished > 0
+    UNION ALL
+    SELECT study, benchmark, agent, evolver, 'not_applied', format(
+        'Settings that were not applied: {}.', array_to_string(not_applied, ', ')
+    )
+    FROM arms WHERE len(not_applied) > 0
+    UNION ALL
+    SELECT study, benchmark, NULL, NULL, 'conditions', format(
+        'Runs on {} ({}) differ in limits, judge, task set or source. Only equals are compared.',
+        split, phase
+    )
+    FROM mixed
+)
+SELECT
+    study,
+    concat_ws(' / ', benchmark, agent, evolver) AS labels,  -- Whom it concerns.
+    message,  -- The warning, in a sentence.
+    kind,     -- replies, context, no_edits, errors, dropped, unfinished, not_applied or conditions.
+    benchmark, agent, evolver
+FROM found
+ORDER BY study, labels, kind;
