@@ -29,7 +29,7 @@ def register(app: typer.Typer) -> None:
 def play(
     game_file: Annotated[
         Path,
-        typer.Argument(metavar="GAME_FILE", help="A game.tw-pddl, or the folder that holds it."),
+        typer.Argument(metavar="GAME_FILE", help="A game.tw-pddl, or its folder."),
     ],
     as_json: Annotated[
         bool,
@@ -69,9 +69,7 @@ def play(
 def alfworld(
     archive: Annotated[
         Path | None,
-        typer.Argument(
-            metavar="[ARCHIVE]", help="A zip or tar of the games, in place of a download."
-        ),
+        typer.Argument(metavar="[ARCHIVE]", help="A zip or tar file, in place of a download."),
     ] = None,
     folder: Annotated[
         Path | None,

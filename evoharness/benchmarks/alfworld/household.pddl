@@ -92,10 +92,7 @@
 
   (:action describe
     :parameters (?a - agent ?o - object)
-    :precondition (or (holds ?a ?o)
-                      (exists (?l - location ?r - receptacle)
-                        (and (atlocation ?a ?l) (receptacleatlocation ?r ?l) (inreceptacle ?o ?r)
-                             (or (opened ?r) (not (openable ?r))))))
+    :precondition (holds ?a ?o)
     :effect (noticed ?o))
 
   (:action look

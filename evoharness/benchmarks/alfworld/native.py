@@ -74,6 +74,7 @@ class NativeEngine:
             yield "help", lambda: self._game.rules.help
         if not (held := self._held):
             return
+        # The official domain means to allow any object in reach, but a stray comma defeats that.
         yield f"examine {held}", partial(self._describe, held)
         if self._game.things[held].kind in _KNIVES:
             for thing, location in self._lying:
@@ -91,10 +92,8 @@ class NativeEngine:
         for thing in self._contents[place]:
             if "toggleable" in self._traits[thing]:
                 yield f"use {thing}", partial(self._use, thing)
-            if not closed:
-                yield f"examine {thing}", partial(self._describe, thing)
-                if not held and "pickupable" in self._traits[thing]:
-                    yield f"take {thing} from {place}", partial(self._take, thing, place)
+            if not (closed or held) and "pickupable" in self._traits[thing]:
+                yield f"take {thing} from {place}", partial(self._take, thing, place)
         if not held:
             return
         if not closed and game.things[held].kind in game.fits.get(kind, ()):

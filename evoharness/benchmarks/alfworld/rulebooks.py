@@ -21,7 +21,12 @@ _GRAMMARS: dict[str, Wording] = {"ab7832e463c5eea8": "put", "9a776792ed2f47d0": 
 
 # Text with these characters would be expanded as a template.
 _TASK = re.compile(rf'"{TASK_PREFIX}([^"\\#{{}}\[\]|\n]*)"')
-_HELP = re.compile(r'template :: "help";\s*feedback :: "([^"\\#{}\[\]|]+)";')
+# Release 0.4.2 keeps the help text in a rule of its own, with its line ends escaped.
+_HELP = re.compile(
+    r'template :: "help";\s*feedback :: "(?:([^"\\#{}\[\]|]+)";'
+    r'|#help\.feedback#";\s*grammar :: """\s*\{\s*"help\.feedback": \[\s*\{\s*'
+    r'"rhs": "((?:[^"\\#{}\[\]|\n]|\\n)+)"\s*\}\s*\]\s*\}\s*""";)'
+)
 
 
 class UnknownRules(Exception):
@@ -46,7 +51,8 @@ def squeezed(pddl: str) -> str:
 
 @lru_cache(maxsize=16)
 def _rules(domain: str, grammar: str) -> Rules:
-    help_ = found[1] if (found := _HELP.search(grammar)) else ""
+    found = _HELP.search(grammar)
+    help_ = (found[1] or found[2].replace(r"\n", "\n")).lstrip() if found else ""
     marks = _domain_mark(domain), _grammar_mark(grammar)
     if marks[0] in _DOMAINS:
         wording, sinks = _DOMAINS[marks[0]]

@@ -82,9 +82,7 @@ def _extract(archive: Path, folder: Path) -> set[Path]:
             games.add(game)
     except _DAMAGED as error:
         reason = str(error).partition("\n")[0].rstrip(":")
-        raise UserError(
-            f"{archive} is damaged, or is not a zip or tar archive: {reason}"
-        ) from error
+        raise UserError(f"{archive} is damaged, or is no zip or tar file: {reason}") from error
     if not games:
         raise UserError(f"{archive} holds no {ROOT}/SPLIT/TASK/TRIAL/{GAME_FILE}")
     return games

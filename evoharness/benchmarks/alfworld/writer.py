@@ -75,9 +75,7 @@ def _problem(game: Game) -> str:
         | {f"{place.kind}type" for place in game.places.values()},
         "otype": {f"{kind}type" for kind in (*kinds, "knife", "butterknife")},
     }
-    objects = "\n".join(
-        f"{id_} - {type_}" for type_, ids in declared.items() for id_ in sorted(ids)
-    )
+    objects = "\n".join(f"{id_} - {kind}" for kind, ids in declared.items() for id_ in sorted(ids))
     facts = "\n".join(f"({fact})" for fact in _facts(game))
     family, thing, target = game.goal
     goal = GOALS[family].format(thing=f"{thing}type", target=f"{target}type")

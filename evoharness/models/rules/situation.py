@@ -46,10 +46,8 @@ class Situation:
         self.history = [*views[0].history, *(later.history[-1] for later in views[1:])]
         self.done = [action for action in self.history if not action.endswith(")")]
         """The commands that reached the game, as far back as the prompt goes."""
-        # An object can be examined if it is in reach or in hand, and taken only if in reach.
-        self.holding = bool(
-            self.offered(f"examine {goal.thing} ") and not self.offered(f"take {goal.thing} ")
-        )
+        # Only the object in hand can be examined.
+        self.holding = bool(self.offered(f"examine {goal.thing} "))
 
     def offered(self, *starts: str) -> list[str]:
         return [command for command in self.view.admissible if command.startswith(starts)]
@@ -59,9 +57,7 @@ class Situation:
         return self.done[self.last(*verbs) + 1 :]
 
     def last(self, *verbs: str) -> int:
-        return max(
-            (i for i, action in enumerate(self.done) if action.startswith(verbs)), default=-1
-        )
+        return max((i for i, done in enumerate(self.done) if done.startswith(verbs)), default=-1)
 
     def hinted(self, kind: str) -> list[str]:
         """The kinds of place that the hints in sight give for a kind of thing, best first."""
