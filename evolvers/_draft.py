@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from evoharness.core.components import Evolver
 from evoharness.core.edits import Edit, apply
@@ -17,9 +17,6 @@ from evoharness.core.requests import Ask, Attempt, Flow
 from evoharness.core.templates import prompt
 
 MINILM = "hf/sentence-transformers/all-MiniLM-L6-v2"
-
-Text = Annotated[str, Field(min_length=1)]
-ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
 class Draft:
@@ -37,7 +34,7 @@ class Draft:
 
     def keep(self, edit: Edit) -> None:
         """Make an edit that follows from the method's rules, with no model behind it."""
-        self.propose(edit)
+        self.propose(replace(edit, routine=True))
 
     def reject(self, error: Unreadable) -> None:
         self.propose(Edit.unreadable(error.problem, error.text))

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from evoharness.core.edits import Edit
+from evoharness.core.excerpts import clip
 from evoharness.core.harness import Entry, Retrieval
-from evoharness.core.json_reply import Shape
+from evoharness.core.json_reply import Shape, Text
 from evoharness.core.records import Episode
 from evoharness.core.requests import Embed, Flow
-from evolvers._draft import Draft, EmbeddingMethod, Text, same
-from evolvers._evidence import clip, listing, query, transcript
+from evolvers._draft import Draft, EmbeddingMethod, same
+from evolvers._evidence import listing, query, transcript
 
 TAGS = ("helpful", "harmful")
 

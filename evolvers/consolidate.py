@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 from pydantic import PositiveInt
 
 from evoharness.core.edits import Edit
+from evoharness.core.excerpts import clip, fit
 from evoharness.core.harness import Retrieval
-from evoharness.core.json_reply import Shape
+from evoharness.core.json_reply import ANY_CASE, Shape, Text
 from evoharness.core.records import Episode
 from evoharness.core.requests import Flow
-from evolvers._draft import ANY_CASE, Draft, Method, Text
-from evolvers._evidence import clip, fit, listing, query
+from evolvers._draft import Draft, Method
+from evolvers._evidence import listing, query
 
 PROTECTED_USES = 3
 MAX_NOTES = 50

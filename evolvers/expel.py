@@ -7,10 +7,10 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from evoharness.core.edits import Edit
 from evoharness.core.harness import Retrieval
-from evoharness.core.json_reply import Shape
+from evoharness.core.json_reply import ANY_CASE, Shape
 from evoharness.core.records import Episode
 from evoharness.core.requests import Flow
-from evolvers._draft import ANY_CASE, Draft, EmbeddingMethod, same
+from evolvers._draft import Draft, EmbeddingMethod, same
 from evolvers._evidence import listing, query, transcript
 
 MAX_OPERATIONS = 4

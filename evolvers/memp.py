@@ -6,11 +6,12 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from evoharness.core.edits import Edit
+from evoharness.core.excerpts import clip
 from evoharness.core.harness import Entry, Retrieval
 from evoharness.core.records import Episode
 from evoharness.core.requests import Flow
 from evolvers._draft import Draft, EmbeddingMethod
-from evolvers._evidence import clip, query, transcript
+from evolvers._evidence import query, transcript
 
 HITS_BEFORE_PRUNING = 3
 

@@ -6,10 +6,10 @@ from pydantic import PositiveInt
 
 from evoharness.core.edits import Edit
 from evoharness.core.harness import Retrieval
-from evoharness.core.json_reply import Shape
+from evoharness.core.json_reply import Shape, Text
 from evoharness.core.records import Episode
 from evoharness.core.requests import Flow
-from evolvers._draft import Draft, EmbeddingMethod, Text
+from evolvers._draft import Draft, EmbeddingMethod
 from evolvers._evidence import query, transcript
 
 MAX_ITEMS = 3

@@ -7,10 +7,10 @@ from pydantic import Field, PositiveInt
 
 from evoharness.core.edits import Edit
 from evoharness.core.harness import Retrieval
-from evoharness.core.json_reply import Shape
+from evoharness.core.json_reply import ANY_CASE, Shape, Text
 from evoharness.core.records import Episode
 from evoharness.core.requests import Flow
-from evolvers._draft import ANY_CASE, Draft, Method, Text
+from evolvers._draft import Draft, Method
 from evolvers._evidence import listing, transcript
 
 EPISODES_READ = 5

@@ -6,14 +6,17 @@ import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from evoharness.core.records import Reply
 
 MAX_REPLY = 200_000
 MAX_ITEMS = 100
+
+Text = Annotated[str, Field(min_length=1)]
+ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 _DECODER = json.JSONDecoder(strict=False)  # Models put real line breaks inside strings.
 _OPENING = re.compile(r'\{\s*"')

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evolvers._evidence import fit, transcript
+from evoharness.core.excerpts import fit
+from evolvers._evidence import transcript
 from tests.support.evolving import episode
 
 

@@ -3,12 +3,21 @@
 import json
 import math
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evoharness.core.harness import Entry, Harness
 from evoharness.core.records import Episode, Outcome, Reply, Stop, Task, Turn
 from evoharness.core.requests import Ask, Embed, drive
 from evoharness.core.update import update
+from evoharness.store import journal
+from evoharness.store.events import (
+    Cell,
+    EpisodeEnded,
+    HarnessSaved,
+    PartFinished,
+    PartRef,
+    StudyStarted,
+)
 
 
 def episode(objective="heat an egg", success=True, *actions, family="", feedback="", **fields):
@@ -78,3 +87,17 @@ def step(evolver, harness, batch, *replies, attempts=(), forever=None):
     done.harness, done.edits = drive(update(harness, evolver, batch), answer)
     assert not replies and not attempts
     return done
+
+
+def stored(results, harness, episodes, **spec):
+    """Journal the episodes as the one run of the study `demo`. None stands for an error."""
+    events = [HarnessSaved(harness.id, harness)]
+    for number, played in enumerate(episodes):
+        played = played or Episode(Task("t"), "", Stop.ERROR)
+        events.append(EpisodeEnded(f"e{number}", number, 0, replace(played, harness=harness.id)))
+    with journal.Writer(journal.part_path(results, "run", "part")) as writer:
+        writer.append(*events, PartFinished(harness.id))
+    part = PartRef("part", "evaluate", "seen", len(episodes), "")
+    cell = Cell("run", "house", "walker", "none", 0, (part,))
+    with journal.Writer(results / "journal/studies/demo/1.jsonl") as writer:
+        writer.append(StudyStarted("demo", 1.0, (cell,), spec=spec))

@@ -1,0 +1,120 @@
+"""A model's verdict on whether an episode followed an entry: first a rubric, then the episode.
+
+The method is that of "Harness Updating Is Not Harness Benefit" (arXiv 2605.30621). Like an episode,
+each step here yields its `Ask`, and does no I/O.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from evoharness.core.excerpts import clip, fit
+from evoharness.core.harness import Entry
+from evoharness.core.json_reply import ANY_CASE, Shape, Text, Unreadable, read_items, read_object
+from evoharness.core.records import Episode
+from evoharness.core.requests import Ask, Flow
+from evoharness.core.templates import prompt
+
+VERSION = 1
+MAX_INSTRUCTIONS = 8
+QUOTE_CHARS = 60
+TURN_CHARS = 4_000
+COUNTED = ("followed", "violated", "omitted", "unreached")
+
+_FAMILIES = (
+    "anthropic|claude|opus|sonnet|haiku|openai|chatgpt|gpt|qwen|llama|gemini|gemma|deepseek|"
+    "mistral|glm|kimi|smollm"
+)
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Instruction(Shape):
+    text: Text
+    kind: Annotated[Literal["required", "conditional", "optional"], ANY_CASE] = "required"
+    trigger: str = ""
+    quote: Text
+
+
+class Verdict(Shape):
+    instruction: int
+    verdict: Annotated[
+        Literal["followed", "violated", "omitted", "unreached", "inapplicable", "unclear"], ANY_CASE
+    ]
+    turn: int | None = None
+
+
+class Judgement(Shape):
+    verdicts: list[Verdict]
+    at_load: Share | None = None
+    at_middle: Share | None = None
+    at_end: Share | None = None
+
+
+class Judge:
+    """Each method raises `Unreadable` where the model's reply cannot be used."""
+
+    def __init__(self, models: Collection[str], prompt_chars: int) -> None:
+        """`models` are names to mask, beside those of the well-known families."""
+        names = [re.escape(name) for name in sorted(models, key=len, reverse=True)]
+        known = rf"(?:{_FAMILIES})(?![a-z])(?:[-.]?[a-z\d])*"
+        self._names = re.compile(rf"\b(?:{'|'.join([*names, known])})\b", re.I)
+        self._limit = prompt_chars
+
+    def rubric(self, entry: Entry) -> Flow[list[Instruction]]:
+        """Only instructions whose quote is in the entry are kept, so none can be made up."""
+        text = self._masked(clip(f"{entry.title}\n{entry.text}".strip(), self._limit))
+        reply = yield self._ask("judge_rubric", text=text, most=MAX_INSTRUCTIONS)
+        items = read_items(reply, "instructions", Instruction)
+        read = [item for item in items if isinstance(item, Instruction)]
+        quotes = [_plain(instruction.quote)[:QUOTE_CHARS] for instruction in read]
+        kept = [i for i, quote in zip(read, quotes, strict=True) if quote and quote in _plain(text)]
+        # A rubric is fixed once it is made, so a part of one will not do.
+        if broken := next((item for item in items if isinstance(item, Unreadable)), None):
+            raise broken
+        if not kept:
+            raise Unreadable("no instruction quotes the entry")
+        return kept[:MAX_INSTRUCTIONS]
+
+    def verdicts(
+        self, episode: Episode, entry: Entry, rubric: Sequence[Instruction]
+    ) -> Flow[dict[str, Any]]:
+        """The measured columns of a row of `judgements`. The judge never sees the grade."""
+        numbered = list(enumerate(episode.turns, 1))
+        turns = [
+            f"Turn {number}\nAgent: {clip(turn.reply or turn.action, TURN_CHARS)}\n"
+            + (f"Action: {clip(turn.action, TURN_CHARS)}\n" if turn.reply else "")
+            + f"Result: {clip(turn.observation, TURN_CHARS)}"
+            for number, turn in numbered
+        ]
+        task = clip(f"{episode.objective}\n{episode.opening}".strip(), self._limit // 4)
+        reply = yield self._ask(
+            "judge_verdicts",
+            rubric=rubric,
+            task=self._masked(task),
+            turns=self._masked(fit(turns, self._limit - len(task), "\n\n")),
+            loaded=next((number for number, turn in numbered if entry.id in turn.shown), 0),
+        )
+        judged = read_object(reply, Judgement)
+        verdicts = sorted(judged.verdicts, key=lambda verdict: verdict.instruction)
+        if [verdict.instruction for verdict in verdicts] != list(range(1, len(rubric) + 1)):
+            raise Unreadable("the reply does not give one verdict for each instruction")
+        counts = Counter(
+            verdict.verdict
+            for verdict, instruction in zip(verdicts, rubric, strict=True)
+            if instruction.kind != "optional" or verdict.verdict in ("followed", "violated")
+        )
+        return judged.model_dump() | {name: counts[name] for name in COUNTED}
+
+    def _masked(self, text: str) -> str:
+        return self._names.sub("[model]", text)
+
+    @staticmethod
+    def _ask(name: str, **values: object) -> Ask:
+        return Ask.of(prompt("evoharness.analysis", name, **values))
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
