@@ -27,15 +27,19 @@ class PerTurn:
         self._instructions = instructions
         self.messages: tuple[Message, ...] = ()
         self.views: tuple[View, ...] = ()
+        self._earlier: Sequence[str] = ()
 
     def show(self, view: View) -> None:
+        if self._earlier:
+            view = replace(view, result="\n".join((*self._earlier, view.result)).strip())
         # A plan that was just committed is both the result and a panel. Once is enough.
         said = replace(view, result="") if view.result in view.panels.values() else view
         self.messages = (Message("user", f"{self._instructions}\n\n{_words(said)}"),)
         self.views = (view,)
 
     def record(self, reply: Reply, results: Sequence[str]) -> None:
-        pass
+        """A view holds only the last result, and parallel tool calls have several."""
+        self._earlier = results[:-1]
 
 
 class Accumulated:

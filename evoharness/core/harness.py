@@ -44,6 +44,11 @@ class Retrieval:
     order_by: str = ""
     """A counter that breaks ties, highest first. Otherwise they keep their stored order."""
 
+    def __post_init__(self) -> None:
+        # The journal reads 1 back as 1.0, which would give a resumed harness another id.
+        if self.min_score is not None:
+            object.__setattr__(self, "min_score", float(self.min_score))
+
 
 # Hints and notes are about particular objects, so one that misses the query is only noise.
 _DEFAULTS = {"hint": Retrieval(min_score=1), "note": Retrieval(min_score=1)}

@@ -1,5 +1,6 @@
 """The typed settings of models and agents, as a study file gives them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -27,6 +28,14 @@ class Settings(BaseModel):
 
     incidental: ClassVar[frozenset[str]] = frozenset()
     """Fields that cannot change a result, such as paths and worker counts."""
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_not_one(cls, given: Any, check: Callable[[Any], Any]) -> Any:
+        value = check(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError(f"should be a number, not {str(given).lower()}")
+        return value
 
     def identity(self) -> dict[str, Any]:
         """What a run's id hashes.
@@ -74,7 +83,7 @@ class ModelSpec(Settings):
     base_url: str | None = None
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$")
     """The name of the environment variable that holds the key."""
-    revision: str | None = None
+    revision: str | None = Field(None, coerce_numbers_to_str=True)
     """Tells apart different weights behind one name. For `hf/`, the Hub revision."""
     temperature: float | None = Field(None, ge=0)
     top_p: float | None = Field(None, gt=0, le=1)

@@ -1,7 +1,11 @@
 """Holds a study's spending, calls in flight included, under its budget."""
 
 import asyncio
+import fcntl
+import sys
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evoharness.core.errors import Halt
@@ -17,6 +21,23 @@ def spent_by(study: str, results: Path) -> float:
         for event in journal.read(path, {Replied})
         if isinstance(event, Replied) and event.study == study
     )
+
+
+@contextmanager
+def opened(study: str, results: Path, limit: float | None) -> Iterator["Budget | None"]:
+    """One process at a time, since two would each take all that is left for their own."""
+    if limit is None:
+        yield None
+        return
+    folder = results / "journal" / "studies" / study
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "budget.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print(f"{study} is already running; waiting for it.", file=sys.stderr)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Budget(limit, spent_by(study, results))
 
 
 class Budget:

@@ -35,8 +35,8 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Study:
     if not isinstance(tree, dict):
         raise UserError("a study file is a mapping, with keys such as benchmarks and agents")
     _anchor_paths(tree, path.parent)
-    for override in overrides:
-        _override(tree, override)
+    for text in overrides:
+        override(tree, text)
     with field(""):
         return Study.model_validate({"name": path.stem} | tree)
 
@@ -99,10 +99,11 @@ def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
                 tree[key] = str(folder.absolute() / value)
 
 
-def _override(tree: dict[str, Any], override: str) -> None:
-    path, equals, text = override.partition("=")
+def override(tree: dict[str, Any], assignment: str) -> None:
+    """Apply one `dotted.key=value` from the command line."""
+    path, equals, text = assignment.partition("=")
     if not (equals and path):
-        raise UserError(f"the override {override!r} should read key=value, such as seeds=[0,1]")
+        raise UserError(f"the override {assignment!r} should read key=value, as in seeds=[0,1]")
     *parents, last = path.split(".")
     while parents:
         key = parents.pop(0)

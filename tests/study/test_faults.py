@@ -1,0 +1,177 @@
+"""The promises of docs/failures.md that hold within one process, against a scripted server."""
+
+import socket
+
+import pytest
+
+from evoharness.core.errors import Halt, UserError
+from evoharness.core.records import Stop
+from evoharness.models import retries
+from evoharness.store.events import EpisodeEnded, Replied, Updated
+from evoharness.study.budget import Budget, spent_by
+from tests.support import server as faults
+from tests.support.server import Say, ScriptedServer, prompt_of
+from tests.support.studies import (
+    VAULT,
+    cross,
+    events,
+    open_vault,
+    record,
+    scripted,
+    session,
+    write_study,
+)
+
+EVOLVING = {"evolve": {"batch": 2}, "evaluate": {"splits": ["seen"]}}
+
+
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_WAIT_S", 0.001)
+
+
+def vault_study(folder, server, agent=None, **keys):
+    defaults = {
+        "benchmarks": {"vault": {"kind": VAULT}},
+        "agents": {"a": scripted(server, retries=1) | (agent or {})},
+        "protocol": {"evaluate": {"splits": ["seen"]}},
+    }
+    return write_study(folder, **defaults | keys)
+
+
+def stops(folder):
+    latest = {e.episode_id: e.episode for e in events(folder, EpisodeEnded)}
+    return sorted((episode.task.id, episode.stop) for episode in latest.values())
+
+
+class Failing:
+    """Solves the vault, but answers with a fault for one task's second turn while it is set."""
+
+    def __init__(self, fault, task="seen-1"):
+        self.fault, self.task = fault, task
+
+    def __call__(self, body):
+        return (
+            self.fault
+            if self.fault and f"code-{self.task}" in prompt_of(body)
+            else open_vault(body)
+        )
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        faults.rate_limit(0.01),
+        faults.SERVER_ERROR,
+        faults.HANG,
+        faults.DROP,
+        faults.EMPTY,
+        faults.HTML,
+    ],
+    ids=["429", "500", "hang", "drop", "empty", "html"],
+)
+def test_a_fault_is_retried_then_unscored_and_the_next_start_buys_only_the_rest(tmp_path, fault):
+    with ScriptedServer(script := Failing(fault)) as server:
+        study = vault_study(tmp_path, server, {"timeout_s": 1} if fault is faults.HANG else {})
+        assert cross(study).unfinished
+        assert [task for task, stop in stops(tmp_path) if stop == Stop.ERROR] == ["seen-1"]
+        assert server.count == 3 * 3 + 1 + 2
+        script.fault = None
+        assert not cross(study).unfinished
+        assert server.count == 3 * 3 + 1 + 2 + 2
+    assert [row[3].success for row in record(tmp_path)] == [True] * 4
+
+
+def test_an_error_pauses_evolution_and_the_third_drops_its_task(tmp_path):
+    with ScriptedServer(Failing(faults.SERVER_ERROR, "train-1")) as server:
+        study = vault_study(tmp_path, server, evolvers={"miner": {}}, protocol=EVOLVING)
+        order = session(study).cells[0].run.stages[0].order(0)
+        batch = [task.id for task in order].index("train-1") // 2
+        for _ in range(2):
+            assert cross(study, only="evolver=miner").unfinished
+            assert len(events(tmp_path, Updated)) == batch
+        assert not cross(study, only="evolver=miner").unfinished
+    assert [e.episode.task.id for e in events(tmp_path, EpisodeEnded) if e.dropped] == ["train-1"]
+    assert len(events(tmp_path, Updated)) == 2
+
+
+def test_a_dead_endpoint_stops_no_other_agent_and_drops_no_task(tmp_path):
+    with ScriptedServer(open_vault) as server, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        dead = scripted(server, base_url=url, revision="dead", retries=1)
+        study = vault_study(tmp_path, server, agents={"dead": dead, "alive": scripted(server)})
+        for _ in range(4):
+            assert list(cross(study).unfinished) == ["vault × dead × none, seed 0"]
+        assert len(record(tmp_path)) == 4
+        assert not cross(study, f"agents.dead.base_url={server.url}").unfinished
+    assert len(record(tmp_path)) == 8
+
+
+@pytest.mark.parametrize("fault", [faults.BAD_KEY, faults.SPENT_QUOTA], ids=["key", "quota"])
+def test_a_bad_key_or_a_spent_quota_stops_at_once(tmp_path, fault):
+    with ScriptedServer(lambda body: fault) as server, pytest.raises(Halt):
+        cross(vault_study(tmp_path, server, concurrency=1))
+    assert (server.count, stops(tmp_path)) == (1, [])
+
+
+def test_overflow_is_sent_once_and_scored_as_a_limit(tmp_path):
+    with ScriptedServer(Failing(faults.OVERFLOW)) as server:
+        assert not cross(vault_study(tmp_path, server)).unfinished
+    assert ("seen-1", Stop.CONTEXT_LIMIT) in stops(tmp_path)
+    assert (server.count, len(record(tmp_path))) == (3 * 3 + 2, 4)
+
+
+def test_a_hung_or_crashed_environment_fails_alone(tmp_path):
+    broken = {"kind": VAULT, "timeout_s": 1, "faults": {"seen-0": "hang", "seen-1": "crash"}}
+    with ScriptedServer(open_vault) as server:
+        cross(vault_study(tmp_path, server, benchmarks={"vault": broken}))
+    errors = {e.episode.task.id: e.episode.error for e in events(tmp_path, EpisodeEnded)}
+    assert "no answer in 1 s" in errors["seen-0"]
+    assert "RuntimeError: the vault fell over (vault.py" in errors["seen-1"]
+    assert errors["seen-2"] == errors["seen-3"] == ""
+
+
+def spend(study, limit):
+    started = session(study)
+    started.budget = Budget(limit, spent_by(study.stem, started.results))
+    started.cross()
+
+
+def test_a_budget_covers_agents_evolvers_and_calls_in_flight_across_starts(tmp_path):
+    def script(body):
+        calls = [open_vault(body)] if "tools" in body else []
+        calls = [call for call in calls if not isinstance(call, str)]
+        return Say("{}", calls, input_tokens=100, cached_tokens=50, output_tokens=1000, delay=0.01)
+
+    price = {"input": 2, "cached": 1, "output": 1000}
+    each = (50 * 2 + 50 * 1 + 1000 * 1000) / 1e6
+    with ScriptedServer(script) as server:
+        model = scripted(server, price=price, max_tokens=1000)
+        evolvers = {"consolidate": model}
+        study = vault_study(tmp_path, server, model, evolvers=evolvers, protocol=EVOLVING)
+        for limit, calls in [(5.5, 5), (5.5, 5), (20.5, 20)]:
+            with pytest.raises(Halt, match="Raise the budget"):
+                spend(study, limit)
+            assert server.count == calls
+        spend(study, 100)
+    assert server.count == 2 * 8 * 3 + 2
+    assert spent_by("study", tmp_path / "results") == pytest.approx(server.count * each)
+    assert {event.role for event in events(tmp_path, Replied)} == {"agent", "evolver"}
+
+
+def test_an_unknown_price_is_refused_under_a_budget_and_null_without(tmp_path):
+    with ScriptedServer(open_vault) as server:
+        study = vault_study(tmp_path, server, {"price": None})
+        with pytest.raises(UserError, match=r"agents\.a\.price"):
+            session(study, "budget_usd=5")
+        assert server.count == 0
+        cross(study)
+    assert {row[3].usage.cost_usd for row in record(tmp_path)} == {None}
+
+
+def test_concurrency_bounds_the_calls_in_flight(tmp_path):
+    with ScriptedServer(open_vault, delay=0.05) as server:
+        cross(vault_study(tmp_path, server, concurrency=3, seeds=[0, 1]))
+    assert server.peak <= 3
+    assert len(record(tmp_path)) == 8

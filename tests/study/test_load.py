@@ -1,0 +1,105 @@
+"""Mistakes in a study file get one message that names the file and the field."""
+
+import pytest
+
+from evoharness.cli.study import open_session
+from evoharness.core.errors import UserError
+from evoharness.study.load import load
+from tests.support.studies import evoharness
+
+CLEAN = """\
+benchmarks:
+  household:
+agents:
+  a: {model: rules}
+  qwen3.5: {model: rules, mode: none}
+evolvers:
+  miner:
+protocol:
+  evolve: {tasks: 4}
+  evaluate: {splits: [seen], tasks: 4}
+margin: 1e-2
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(CLEAN)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seed=[0]", "seed: unknown key (did you mean seeds?)"),
+        ("agents.a.Temperature=1", "agents.a.Temperature: unknown key (did you mean temperature?)"),
+        ("agents.a.max_tokens=many", "agents.a.max_tokens: should be a valid integer"),
+        ("agents.a.max_tokens=true", "agents.a.max_tokens: should be a number"),
+        ("agents.a.model=gpt-5", "agents.a.model: unknown model 'gpt-5'"),
+        ("agents.a.model=anthropic/claude-opus-4-6", "agents.a.api_key_env: "),
+        ("agents.a.harness=nowhere", "agents.a.harness: "),
+        ("agents.a.harness={agent: a, evolver: miner}", "agents.a.harness: agents take"),
+        ("benchmarks.household.max_step=3", "benchmarks.household.max_step: unknown key"),
+        ("benchmarks.alfworld.data=nowhere", "benchmarks.alfworld: there is no folder"),
+        ("evolvers.miner.model=rules", "evolvers.miner.model: the method miner uses no model"),
+        ("evolvers.consolidate={}", "evolvers.consolidate.model: this key is required"),
+        ("evolvers.mine.method=gone.py:X", "evolvers.mine: there is no file gone.py"),
+        ("protocol.evolve.tasks=999999", "protocol.evolve.tasks: 999999 is more than"),
+        ("protocol.evolve.split=seen", "protocol: seen cannot both feed"),
+        ("protocol.evolve=null", "protocol.evolve: miner has nothing to evolve on"),
+        ("cross=[{agents: [b]}]", "cross: there is no agent 'b'"),
+        ("seeds=[1,1]", "seeds: 1 is listed twice"),
+        ("seeds=3", "seeds: should be a list"),
+        ("name=../up", "name: "),
+    ],
+)
+def test_a_mistake_names_its_field(study, override, message, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    with pytest.raises(UserError) as caught:
+        open_session(str(study), [override], study.parent / "results")
+    assert str(caught.value).startswith(f"{study}: {message}")
+
+
+def test_the_command_exits_2_with_one_line_and_writes_nothing(study):
+    done = evoharness(study.parent, "run", study.name, "agents.a.api_key_env=sk-pasted-by-mistake")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.count("\n") == 1
+    assert "mine.yaml: agents.a.api_key_env" in done.stderr
+    assert "sk-pasted" not in done.stderr
+    assert list(study.parent.iterdir()) == [study]
+
+
+def test_numbers_names_and_overrides_read_as_people_mean_them(study):
+    found = load(study, ["agents.qwen3.5.history=3", "agents.a.revision=2026-01-01"])
+    assert (found.name, found.margin, found.agents["qwen3.5"].history) == ("mine", 0.01, 3)
+    assert found.agents["a"].revision == "2026-01-01"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_like_a_clean_one(study, encoding):
+    clean = load(study)
+    study.write_bytes(CLEAN.replace("\n", "\r\n").encode(encoding))
+    assert load(study) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is a mapping"),
+        ("a: 1\na: 2", "line 2: found duplicate key"),
+        ("a:\n\tb: 1", "line 2: .*not tabs"),
+        ("a: !!python/name:os.getcwd", "line 1: "),
+        ("#" * 300_000, "256 KiB"),
+        ("[" * 100_000, "32 deep"),
+        ("a: &a [*a]", "aliases may expand"),
+        (
+            "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)),
+            "aliases may expand",
+        ),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_broken_or_oversized_file_is_refused(study, text, message):
+    study.write_text(text)
+    with pytest.raises(UserError, match=message):
+        load(study)
