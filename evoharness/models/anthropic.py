@@ -9,7 +9,8 @@ from evoharness.core.records import Finish, Message, Reply, ToolCall, Usage
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec
 from evoharness.models.endpoints import Endpoint
-from evoharness.models.remote import UNREPORTED, RemoteModel
+from evoharness.models.prices import UNREPORTED
+from evoharness.models.remote import RemoteModel
 from evoharness.models.wire import Json, arguments_of, before_stop, own_name, schema_of, wire_name
 
 _LEAST_BUDGET = 1024

@@ -9,7 +9,8 @@ from evoharness.core.records import Finish, Reply, ToolCall, Usage
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec
 from evoharness.models.endpoints import Endpoint, model_name
-from evoharness.models.remote import UNREPORTED, RemoteModel
+from evoharness.models.prices import UNREPORTED
+from evoharness.models.remote import RemoteModel
 from evoharness.models.wire import Json, before_stop, chat_messages, chat_tools, own_name
 
 # OpenAI's reasoning models, wherever they are hosted, reject `max_tokens` and `stop`.

@@ -29,6 +29,9 @@ _SNAPSHOT = re.compile(r"-202[5-9]-?\d\d-?\d\d$")
 # Tokens that a server adds: role marks for each message, and its own preamble about tools.
 _PER_MESSAGE, _TOOL_PREAMBLE = 32, 1000
 
+UNREPORTED = Usage(cost_usd=None)
+"""The usage of a reply whose server gave none."""
+
 
 def price_of(spec: ModelSpec) -> Price | None:
     """The spec's own price, or else the list price if the call goes to the provider itself."""
@@ -41,7 +44,7 @@ def price_of(spec: ModelSpec) -> Price | None:
 
 
 def cost(price: Price | None, usage: Usage) -> float | None:
-    if price is None:
+    if price is None or usage == UNREPORTED:
         return None
     fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
     return (

@@ -12,8 +12,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any, ClassVar
 
 from evoharness.core.components import Model
-from evoharness.core.errors import Halt, InfraError, UserError
-from evoharness.core.records import Reply, Usage
+from evoharness.core.errors import Halt, Outage, UserError
+from evoharness.core.records import Reply
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
@@ -54,7 +54,7 @@ class RemoteModel(Model):
 
         import httpx2
 
-        self._response_type = httpx2.Response
+        self._http = httpx2
         self._sdk, self._client = self.connect(
             self._endpoint.url,
             api_key=self._key,
@@ -94,8 +94,7 @@ class RemoteModel(Model):
         body = _merged(self._fixed | self.write(ask), self.spec.extra_body)
         content = json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace")
         reply = await self._retrier.call(lambda: self._attempt(content, ask))
-        known = reply.usage.cost_usd is not None
-        cost = prices.cost(self._price, reply.usage) if known else None
+        cost = prices.cost(self._price, reply.usage)
         return replace(reply, usage=replace(reply.usage, cost_usd=cost))
 
     async def close(self) -> None:
@@ -105,13 +104,18 @@ class RemoteModel(Model):
         try:
             async with asyncio.timeout(self.spec.timeout_s):
                 response = await self._client.post(
-                    self.path, cast_to=self._response_type, content=content
+                    self.path, cast_to=self._http.Response, content=content
                 )
-        except (TimeoutError, self._sdk.APITimeoutError):
-            raise Transient("timed out with no answer", hung=True) from None
+        except TimeoutError:
+            message = f"no answer within timeout_s ({self.spec.timeout_s:g} s)"
+            raise Transient(message, hung=True) from None
         except self._sdk.APIConnectionError as error:
-            cause = self._quote(str(error.__cause__ or "") or type(error.__cause__).__name__)
-            raise Transient(f"the connection failed: {cause}") from None
+            cause = error.__cause__
+            raise Transient(
+                f"the connection failed: {self._quote(str(cause)) or type(cause).__name__}",
+                hung=isinstance(cause, self._http.ConnectTimeout),
+                general=isinstance(cause, self._http.ConnectError | self._http.ConnectTimeout),
+            ) from None
         except self._sdk.APIStatusError as error:
             response = error.response
         if response.status_code == 200:
@@ -136,9 +140,11 @@ class RemoteModel(Model):
         if status == 200:
             raise Transient(f"the answer is not a model's reply ({said})")
         if status in (408, 409, 425, 429) or status >= 500:
-            raise Transient(said, _retry_after(headers))
-        hint = "; check the model's name, and that base_url ends as it should, often in /v1"
-        raise InfraError(f"{self._name}: {said}{hint if status in (404, 405) else ''}")
+            raise Transient(said, _retry_after(headers), general=status in (429, 529))
+        if status < 400 or status in (404, 405):
+            hint = "check the model's name and the base_url, which often ends in /v1"
+            raise Outage(f"{self._name}: {said}; {hint}")
+        raise self._retrier.rejection(f"{self._name}: {said}")
 
     def _quote(self, text: str) -> str:
         """A server's words, briefly, and without the key that it may have echoed."""
@@ -147,10 +153,6 @@ class RemoteModel(Model):
         if self._key != NO_KEY:
             text = text.replace(self._key, "[redacted]")
         return _SURROGATE.sub("?", " ".join(text.split())[:400])
-
-
-UNREPORTED = Usage(cost_usd=None)
-"""The usage of a reply whose server gave none."""
 
 
 def _merged(body: Json, extra: Json) -> Json:

@@ -9,21 +9,25 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from evoharness.core.errors import Halt, InfraError
+from evoharness.core.errors import Halt, InfraError, Outage
 
 T = TypeVar("T")
 
 FIRST_WAIT_S = 1.0
 LONGEST_WAIT_S = 120.0
 _GROWTH = 0.25  # Places won back by each success.
+_WITNESSES = 4  # Fewer failing calls than this may be the fault of their own tasks.
 
 
 class Transient(Exception):
-    """A failure that another attempt may not meet."""
+    """A failure that another attempt may not meet. A `general` one would meet any request."""
 
-    def __init__(self, message: str, retry_after: float = 0.0, *, hung: bool = False) -> None:
+    def __init__(
+        self, message: str, retry_after: float = 0.0, *, hung: bool = False, general: bool = False
+    ) -> None:
         super().__init__(message)
-        self.retry_after, self.hung = min(retry_after, LONGEST_WAIT_S), hung
+        self.retry_after = min(retry_after, LONGEST_WAIT_S)
+        self.hung, self.general = hung, general
 
 
 class Gate:
@@ -70,30 +74,42 @@ class Gate:
 class Retrier:
     """Makes the attempts of every call to one endpoint.
 
-    The endpoint counts as dead once a call has spent its retries with no success by any call
-    meanwhile. Each call then gets a single attempt, and the first success revives it.
+    The endpoint counts as dead once a call has spent its retries while nothing succeeded, and its
+    task cannot be the cause. Each call then gets a single attempt, and one success revives it.
     """
 
     def __init__(self, name: str, retries: int, concurrency: int | None) -> None:
         self._name, self._retries = name, retries
         self._gate = Gate(concurrency)
-        self._succeeded_at = self._quiet_until = -math.inf
+        self._quiet_until = -math.inf
+        self._failing: set[object] = set()  # The calls that have failed since the last success.
         self._dead = self._halted = ""
 
     async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        failed_at = math.inf
-        for tries in itertools.count(1):
+        tries = 0
+        while True:
+            tries += 1
             try:
                 return await self._try(attempt, tries)
             except Transient as fault:
-                failed_at = min(failed_at, time.monotonic())
-                if self._dead or tries > self._retries:
-                    if self._succeeded_at < failed_at:
+                message = f"{self._name}: {fault} (attempt {tries})"
+                if self._dead:
+                    raise Outage(message) from None
+                again = attempt in self._failing
+                self._failing.add(attempt)
+                if tries > self._retries:
+                    if len(self._failing) >= _WITNESSES or (fault.general and again):
                         self._dead = str(fault)
-                    raise InfraError(f"{self._name}: {fault} (attempt {tries})") from None
+                    raise (Outage if fault.general else InfraError)(message) from None
                 backoff = FIRST_WAIT_S * 2 ** min(tries - 1, 5) * random.uniform(0.5, 1)
                 await asyncio.sleep(fault.retry_after or backoff)
-        raise AssertionError("unreachable")
+
+    def rejection(self, message: str) -> InfraError:
+        """The error for a request not worth repeating. If all meet it, a setting is at fault."""
+        if len(self._failing) >= _WITNESSES:
+            return Outage(message)
+        self._failing.add(object())
+        return InfraError(message)
 
     async def _try(self, attempt: Callable[[], Awaitable[T]], tries: int) -> T:
         # Retries go first, so that a dead endpoint is found out by one call and not by all.
@@ -113,7 +129,8 @@ class Retrier:
                 rest = now - began if probing and fault.hung else fault.retry_after
                 self._quiet_until = max(self._quiet_until, now + rest)
                 raise
-            self._succeeded_at, self._dead = time.monotonic(), ""
+            self._dead = ""
+            self._failing.clear()
             self._gate.widen()
             return result
         finally:
@@ -123,7 +140,7 @@ class Retrier:
         """A Retry-After holds back every call, not only the one that was told."""
         while not self._halted and (wait := self._quiet_until - time.monotonic()) > 0:
             if self._dead:
-                raise InfraError(f"{self._name}: not tried, as it keeps failing: {self._dead}")
+                raise Outage(f"{self._name}: not tried, as it keeps failing: {self._dead}")
             await asyncio.sleep(wait)
         if self._halted:
             raise Halt(self._halted)

@@ -1,0 +1,91 @@
+"""Writes a conversation for a local model, and reads the tool calls in what it generates."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from jinja2 import TemplateError
+
+from evoharness.core.errors import UserError
+from evoharness.core.records import Message, Reply, ToolCall
+from evoharness.core.replies import json_object, sift
+from evoharness.core.requests import Ask
+from evoharness.core.settings import ModelSpec
+from evoharness.models.wire import arguments_of, chat_messages, chat_tools, own_name, wire_name
+
+_HOW_TO_CALL = (
+    'To call a tool, write <tool_call>{"name": "NAME", "arguments": {...}}</tool_call>. Your tools:'
+)
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any, spec: ModelSpec) -> None:
+        self._tokenizer = tokenizer
+        self._source = source = str(tokenizer.chat_template or "")
+        self._options = dict(spec.extra_body.get("chat_template_kwargs", {}))
+        if spec.thinking is not None:
+            self._options["enable_thinking"] = spec.thinking
+            if "enable_thinking" not in source and spec.thinking != ("<think>" in source):
+                raise UserError(f"thinking: the chat template of {spec.model} has no such switch")
+
+    def write(self, ask: Ask) -> tuple[list[int], bool]:
+        """The prompt's tokens, and whether it leaves the model inside a thought."""
+        messages: Sequence[Message] = ask.messages
+        tools = chat_tools(ask.tools)
+        # A template that ignores tools, or has a format that we cannot read, is taught this one.
+        if tools and not ("<tool_call>" in self._source and "<function=" not in self._source):
+            listed = "\n".join(json.dumps(tool["function"]) for tool in tools)
+            messages = [Message("system", f"{_HOW_TO_CALL}\n{listed}"), *_as_text(messages)]
+            tools = []
+        if not self._source:
+            text = "".join(f"{message.content}\n" for message in messages)
+        else:
+            try:
+                text = self._render(messages, tools)
+            except TemplateError:  # Some templates know no system role.
+                plain = [replace(m, role="user") if m.role == "system" else m for m in messages]
+                text = self._render(plain, tools)
+        text = text.encode(errors="replace").decode()
+        ids = self._tokenizer.encode(text, add_special_tokens=not self._source, verbose=False)
+        return ids, text.rstrip().endswith("<think>")
+
+    def _render(self, messages: Sequence[Message], tools: list[dict[str, Any]]) -> str:
+        return str(
+            self._tokenizer.apply_chat_template(
+                chat_messages(messages, parsed=True),
+                tools=tools or None,
+                tokenize=False,
+                add_generation_prompt=True,
+                **self._options,
+            )
+        )
+
+
+def with_calls(reply: Reply, ask: Ask) -> Reply:
+    """Move a reply's `<tool_call>`s out of its text, as a server would, if all are sound."""
+    prose, blocks = sift(reply)
+    found = [json_object(block) or {} for block in blocks]
+    if "<tool_call>" not in prose or not found or not all("name" in call for call in found):
+        return reply
+    calls = tuple(
+        ToolCall(
+            f"call_{len(ask.messages)}_{n}",
+            own_name(str(call["name"]), ask.tools),
+            json.dumps(call.get("arguments", {})),
+        )
+        for n, call in enumerate(found)
+    )
+    thought = re.sub("</?think>", "", reply.text.rpartition("</think>")[0]).strip()
+    text = prose.partition("<tool_call>")[0].strip()
+    return replace(reply, text=text, reasoning=thought, tool_calls=calls)
+
+
+def _as_text(messages: Sequence[Message]) -> Iterator[Message]:
+    for message in messages:
+        calls = (
+            {"name": wire_name(c.name), "arguments": arguments_of(c)} for c in message.tool_calls
+        )
+        text = message.content + "".join(f"<tool_call>{json.dumps(c)}</tool_call>" for c in calls)
+        yield Message("user" if message.role == "tool" else message.role, text)
