@@ -1,31 +1,271 @@
 """Trains a study's policies, and turns `policy/NAME` into an agent."""
 
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
+from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
-from evoharness.core.errors import UserError
+from evoharness.core.errors import InfraError, UserError
+from evoharness.core.records import Task
+from evoharness.core.settings import AgentSettings, ModelSpec, Price
 from evoharness.store.events import Member
-from evoharness.study.runs import Agent
-from evoharness.study.spec import AgentSpec
+from evoharness.study.budget import spent_by
+from evoharness.study.mistakes import choose, field
+from evoharness.study.runner import run_loop
+from evoharness.study.runs import Agent, Method, Run, Stage, Start, benchmark_identity, make_run
+from evoharness.study.spec import AgentSpec, Transplant
+from evoharness.study.workers import Workers, cores
+from evoharness.training import checkpoints, job, launch, layout
+from evoharness.training.errors import Diverged
+from evoharness.training.job import Training
+from evoharness.training.spec import PolicySpec
 
 if TYPE_CHECKING:
     from evoharness.study.plan import Plan
     from evoharness.study.session import Session
 
+PREFIX = "policy/"
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A training, and the run that collects its demonstrations."""
+
+    training: Training
+    demos: Run | None
+    after: "Planned | None" = None
+    """The policy that teaches this one, if a policy does."""
+
+
+_PLANNED: "WeakKeyDictionary[Plan, dict[tuple[str, int], Planned]]" = WeakKeyDictionary()
+
+
+def planned(plan: "Plan", name: str, seed: int) -> Planned:
+    """The training behind `policy/NAME` for one of the study's seeds."""
+    policy = plan.study.policies[choose(name, list(plan.study.policies), "policy")]
+    key = name, seed if policy.training_seed is None else policy.training_seed
+    known = _PLANNED.setdefault(plan, {})
+    if key not in known:
+        with field(f"policies.{name}"):
+            known[key] = _plan(plan, policy, *key)
+    return known[key]
+
 
 def resolve(plan: "Plan", spec: AgentSpec, seed: int) -> Agent:
     """Called before training, so it names the checkpoint and its bank without opening them."""
-    raise UserError(f"model: {spec.model} is not a policy of this study")
+    return agent_of(planned(plan, spec.model.removeprefix(PREFIX), seed).training, spec)
+
+
+def agent_of(training: Training, spec: AgentSpec) -> Agent:
+    """Greedy, with the policy's own mode, context and bank, unless `spec` says otherwise."""
+    policy = training.policy
+    stage_id, folder = _checkpoint(training, str(spec.checkpoint or checkpoints.BEST))
+    given = {"temperature": 0.0, "serve": policy.serve, "price": Price(input=0, output=0)}
+    if policy.grpo and not training.nano:
+        given["max_tokens"] = policy.grpo.reply_tokens
+    given |= spec.only(ModelSpec)
+    if training.nano and (unknown := spec.only(ModelSpec).keys() - {"model", "temperature"}):
+        raise UserError(f"{min(unknown)}: nano takes no model setting but temperature")
+    provider = "openai/" if given["serve"] or given.get("base_url") else PREFIX
+    model = ModelSpec.model_validate(given | {"model": f"{provider}{folder / 'model'}"})
+    settings = AgentSettings(**(dict(policy.agent) | spec.only(AgentSettings)))
+    named = f"{PREFIX}{stage_id}/{folder.name}"
+    start = Start(named, partial(checkpoints.bank, folder))
+    return Agent(model, settings, start, policy.training_seed is not None, named)
 
 
 def members(plan: "Plan") -> list[Member]:
     """Check every policy, before any model call, and label its trainings."""
-    return []
+    return [
+        Member("training", stage_id, training.name, training.seed)
+        for training in (each.training for each in _all(plan))
+        for stage_id in dict.fromkeys((training.sft_id, training.id))
+    ]
 
 
 def describe(plan: "Plan") -> list[str]:
     """Lines for --dry-run."""
-    return []
+    lines = []
+    for name in plan.study.policies:
+        seeds = [each for each in _all(plan) if each.training.name == name]
+        states = ", ".join(f"seed {each.training.seed} {_state(each.training)}" for each in seeds)
+        lines.append(f"policy {name}: {states}")
+        if demos := seeds[0].demos:
+            count, teacher = len(demos.stages[0].tasks), demos.agent.model.model
+            lines.append(f"  demonstrations, each seed: {count:,} episodes by {teacher}")
+        lines += [f"  {line}" for line in layout.describe(seeds[0].training)]
+    return lines
 
 
 def train(session: "Session", until: str | None = None) -> None:
     """Train what is missing. What cannot be finished goes into `session.unfinished`."""
+    wanted = _all(session.plan)
+    if not all(cell.selected for cell in session.cells):
+        named = " ".join(cell.run.agent.model_id for cell in session.cells if cell.selected)
+        wanted = [each for each in wanted if each.training.id in named]
+    train_all(session, wanted, until)
+
+
+def train_all(session: "Session", wanted: Sequence[Planned], until: str | None = None) -> None:
+    """Demonstrations, then SFT, then GRPO. Trainings that share a stage do it once."""
+    last: job.Stage = "sft" if until == "sft" else "grpo"
+    todo = [each for each in wanted if not each.training.finished(last)]
+    if teachers := [each.after for each in todo if each.after]:
+        train_all(session, teachers)
+    if until != "demos":
+        for each in todo:
+            with field(f"policies.{each.training.name}"):
+                launch.check_machine(each.training.policy.hardware)
+    runs = [each.demos for each in todo if each.demos and not each.training.finished("sft")]
+    problems = session.execute(runs, "demonstrations")
+    ready = []
+    for each in todo:
+        if problem := each.demos and problems.get(each.demos.id):
+            session.unfinished[_label(each.training)] = f"demonstrations: {problem}"
+        else:
+            ready.append(each.training)
+    stages: list[job.Stage] = [] if until == "demos" else ["sft", last]
+    for stage in stages:
+        left = {t.stage_id(stage): t for t in reversed(ready) if not t.finished(stage)}
+        outcomes = _run_all(session, list(reversed(left.values())), stage)
+        failed = {id_: why for id_, why in zip(reversed(left), outcomes, strict=True) if why}
+        for training in ready:
+            if problem := failed.get(training.stage_id(stage)):
+                session.unfinished[_label(training)] = problem
+        ready = [training for training in ready if training.stage_id(stage) not in failed]
+
+
+def _run_all(session: "Session", trainings: list[Training], stage: job.Stage) -> list[str]:
+    """Side by side if each needs one core and no budget, and otherwise in turn."""
+    budget = session.budget
+    small = all(t.nano and t.policy.hardware.ranks == 1 > t.policy.hardware.gpus for t in trainings)
+    if small and budget is None and min(cores(), len(trainings)) > 1:
+        return run_loop(_side_by_side(trainings, stage))
+    outcomes = []
+    for training in trainings:
+        allowance = budget.limit - budget.spent if budget else None
+        outcomes.append(_attempt(replace(training, allowance_usd=allowance), stage))
+        if budget:
+            budget.spent = spent_by(session.study.name, session.results)
+    return outcomes
+
+
+async def _side_by_side(trainings: list[Training], stage: job.Stage) -> list[str]:
+    with closing(Workers()) as workers:
+        return await asyncio.gather(*(workers.submit(_attempt, t, stage) for t in trainings))
+
+
+def _attempt(training: Training, stage: job.Stage) -> str:
+    """Why the stage is unfinished, or nothing."""
+    try:
+        training.run(until=stage)
+    except Diverged as error:
+        return f"diverged: {error}"
+    except InfraError as error:
+        return str(error)
+    return ""
+
+
+def _all(plan: "Plan") -> list[Planned]:
+    found = (planned(plan, name, seed) for name in plan.study.policies for seed in plan.study.seeds)
+    return list({(each.training.name, each.training.seed): each for each in found}.values())
+
+
+def _plan(plan: "Plan", policy: PolicySpec, name: str, seed: int) -> Planned:
+    labels = list(plan.benchmarks)
+    if policy.benchmark is None and len(labels) > 1:
+        raise UserError(f"benchmark: name the one to train on, of {', '.join(labels)}")
+    label = choose(policy.benchmark or labels[0], labels, "benchmark")
+    method = plan.methods[choose(policy.evolver or "none", list(plan.methods), "evolver")]
+    train = plan.tasks(label, "train")
+    layout.check(policy)
+    demos, after = _demos(plan, policy, name, label, method, seed)
+    with field(f"policies.{name}.grpo"):
+        val = plan.tasks(label, "val", policy.grpo.val_tasks) if policy.grpo else ()
+    training = Training(
+        policy=policy,
+        seed=seed,
+        results=plan.results,
+        benchmark=plan.benchmarks[label],
+        train=train,
+        val=val,
+        demos=demos.path(plan.results, demos.stages[0]) if demos else None,
+        evolver=method.evolver if method else None,
+        evolver_model=method.model if method else None,
+        identities={
+            "base": job.base_identity(policy),
+            "benchmark": benchmark_identity(plan.benchmarks[label]),
+            "demos": demos and demos.part_id(demos.stages[0]),
+            "evolver": method and method.identity(),
+        },
+        name=name,
+        study=plan.study.name,
+    )
+    for stage in (training.folder("sft"), training.folder()):
+        checkpoints.saved(stage)  # A newer format is refused before anything is written.
+    return Planned(training, demos, after)
+
+
+def _demos(
+    plan: "Plan", policy: PolicySpec, name: str, label: str, method: Method | None, seed: int
+) -> tuple[Run | None, Planned | None]:
+    if policy.teacher is None:
+        return None, None
+    spec = plan.study.agents[choose(policy.teacher, list(plan.study.agents), "agent")]
+    if isinstance(spec.harness, Transplant):
+        raise UserError("teacher: its harness can be a folder or run/RUN_ID, but not a transplant")
+    after = None
+    if spec.model.startswith(PREFIX):
+        names = list(plan.study.policies)
+        if (mentor := spec.model.removeprefix(PREFIX)) in names[names.index(name) :]:
+            raise UserError(f"teacher: list the policy {mentor} before any that it teaches")
+        after = planned(plan, mentor, seed)
+    teacher = replace(plan.agent(policy.teacher, label, seed), settings=policy.agent)
+    with field(f"policies.{name}.demos"):
+        count = len(plan.tasks(label, "train", policy.demos.tasks))
+    shuffled = plan.tasks(label, "train", len(plan.tasks(label, "train")))
+    tasks = _across_families(shuffled)[:count]
+    stage = (
+        Stage.of("evolve", "train", tasks, policy.demos.batch)
+        if method
+        else Stage.of("evaluate", "train", tasks)
+    )
+    return make_run(plan.results, plan.benchmarks[label], teacher, method, seed, [stage]), after
+
+
+def _across_families(tasks: Iterable[Task]) -> list[Task]:
+    """One of each family in turn, so that any start of the list is balanced."""
+    families: dict[str, list[Task]] = {}
+    for task in tasks:
+        families.setdefault(task.family, []).append(task)
+    return [task for turn in zip_longest(*families.values()) for task in turn if task]
+
+
+def _checkpoint(training: Training, name: str) -> tuple[str, Path]:
+    grpo = training.policy.grpo
+    if name == "sft" and training.policy.sft:
+        return training.sft_id, training.folder("sft") / checkpoints.BEST
+    kept = grpo and grpo.keep == "all" and name.isdecimal() and grpo.saves(int(name))
+    if name not in (checkpoints.BEST, checkpoints.LAST) and not kept:
+        raise UserError(
+            f"checkpoint: {training.name} has no {name!r}; use best, last, sft (after SFT) or, "
+            "with grpo.keep: all, the number of an update that is saved"
+        )
+    return training.id, training.folder() / name
+
+
+def _state(training: Training) -> str:
+    if training.finished():
+        return "reused"
+    if done := checkpoints.saved(training.folder()):
+        return f"resumed after update {max(done)}"
+    return "new, from the cached SFT" if training.finished("sft") else "new"
+
+
+def _label(training: Training) -> str:
+    return f"policy {training.name}, seed {training.seed}"

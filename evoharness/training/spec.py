@@ -20,7 +20,8 @@ class Lora(Settings):
 class Demos(Settings):
     """The teacher's run on `train`. Only its wins are learned from."""
 
-    tasks: PositiveInt = 500
+    tasks: PositiveInt | None = 500
+    """Drawn evenly from the task families. `null` is the whole split."""
     batch: PositiveInt = 16
     """Episodes between two updates of the teacher's harness."""
 
@@ -55,11 +56,19 @@ class Grpo(Settings):
     reply_tokens: PositiveInt = 512
     lora: Lora | None = None
     validate_every: PositiveInt = 5
-    val_tasks: PositiveInt = 128
+    val_tasks: PositiveInt | None = None
+    """A fixed sample. Left out, the whole split."""
     save_every: PositiveInt = 5
     keep: Literal["best_and_last", "all"] = "best_and_last"
     transcripts: int = Field(2, ge=0)
     """Rollouts of each update that are stored whole, for `evoharness show`."""
+
+    def validates(self, update: int) -> bool:
+        return update == self.updates or update % self.validate_every == 0
+
+    def saves(self, update: int) -> bool:
+        due = self.validates(update) or update % self.save_every == 0
+        return due and 0 < update <= self.updates
 
 
 class Hardware(Settings):
@@ -101,13 +110,15 @@ class Hardware(Settings):
             raise ValueError("processes must equal gpus; leave it out")
         if self.sampler == "vllm" and not self.gpus:
             raise ValueError("sampler: vllm needs gpus")
+        if self.tp > 1 and self.sampler != "vllm":
+            raise ValueError("tp needs sampler: vllm")
         if self.ranks % self.tp:
             raise ValueError(f"tp ({self.tp}) must divide gpus ({self.gpus})")
         return self
 
 
 _NANO_RECIPE: dict[str, dict[str, Any]] = {
-    "demos": {"tasks": 3000, "batch": 50},
+    "demos": {"tasks": None, "batch": 50},
     "sft": {"epochs": 4, "learning_rate": 1e-2, "max_tokens": 1024},
     "grpo": {"updates": 40, "learning_rate": 3e-4, "prompt_tokens": 1024, "validate_every": 10},
     "hardware": {"micro_batch": 16},
@@ -165,6 +176,8 @@ class PolicySpec(AgentSettings):
             raise ValueError("sft and grpo are both null, so there is nothing to train")
         if self.sft is not None and self.teacher is None:
             raise ValueError("SFT needs a teacher: name an agent, or set `sft: null`")
-        if self.base == NANO and self.serve is not None:
-            raise ValueError("nano runs in process, so it takes no `serve`")
+        if self.sft is not None and self.sft.batch % self.hardware.ranks:
+            raise ValueError(f"sft.batch must be a multiple of {self.hardware.ranks} processes")
+        if self.base == NANO and (self.serve or self.hardware.sampler == "vllm" or self.few_shot):
+            raise ValueError("nano has its own sampler and prompt: remove serve, vllm or few_shot")
         return self

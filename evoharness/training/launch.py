@@ -1,0 +1,104 @@
+"""Runs a stage in this process, or in one process for each rank. None outlives its parent."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from typing import TYPE_CHECKING
+
+from evoharness.core import registry
+from evoharness.core.errors import Halt, InfraError, UserError, require
+from evoharness.models.serve import _devices, _free_port
+from evoharness.store.secrets import protect
+from evoharness.training.errors import Diverged
+from evoharness.training.spec import Hardware
+
+if TYPE_CHECKING:
+    from evoharness.training.job import Stage, Training
+
+
+def check_machine(hardware: Hardware) -> None:
+    """What planning leaves unchecked, so that a node's recipe can be planned on a laptop."""
+    require("train", "torch", "trl", "peft")
+    if hardware.gpus:
+        import torch
+
+        if (found := torch.cuda.device_count()) < hardware.gpus:
+            raise UserError(f"hardware.gpus: it is {hardware.gpus}, but torch finds {found} here")
+    if hardware.sampler == "vllm":
+        require("gpu", "vllm")
+
+
+def launch(job: "Training", stage: "Stage", gpus: Sequence[int] | None) -> None:
+    hardware, trains = job.policy.hardware, stage == "grpo" or job.policy.sft is not None
+    if trains and (hardware.gpus or hardware.ranks > 1):
+        chosen = range(hardware.gpus) if gpus is None else gpus
+        spawn(partial(_run, job, stage), hardware.ranks, chosen)
+    else:
+        _run(job, stage)
+
+
+def _run(job: "Training", stage: "Stage") -> None:
+    from evoharness.training import grpo, sft
+
+    (sft.run if stage == "sft" else grpo.run)(job)
+
+
+def spawn(work: Callable[[], None], ranks: int, gpus: Sequence[int] = ()) -> None:
+    """Call `work` in every rank of a new process group. It is over when rank 0 returns."""
+    shared = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(_free_port()),
+        "WORLD_SIZE": str(ranks),
+        "LOCAL_WORLD_SIZE": str(ranks),
+        "CUDA_VISIBLE_DEVICES": _devices(gpus),
+    } | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
+    context = multiprocessing.get_context("spawn")
+    errors, report = context.Pipe(duplex=False)
+    processes = []
+    try:
+        for rank in range(ranks):
+            variables = shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+            arguments = pickle.dumps(work), variables, registry.loaded_files(), report
+            process = context.Process(target=_rank, args=arguments)
+            process.start()
+            processes.append(process)
+        running = dict(enumerate(processes))
+        while 0 in running:
+            ended = wait([errors, *(process.sentinel for process in running.values())])
+            if errors.poll():
+                raise errors.recv()
+            for rank in [rank for rank in running if running[rank].sentinel in ended]:
+                running[rank].join()
+                if status := running.pop(rank).exitcode:
+                    raise InfraError(f"training process {rank} ended with status {status}")
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+
+
+def _rank(work: bytes, variables: dict[str, str], plug_ins: list[str], report: Connection) -> None:
+    def die_with_parent() -> None:
+        wait([multiprocessing.parent_process().sentinel])  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=die_with_parent, daemon=True).start()
+    os.environ.update(variables)
+    protect()
+    for file in plug_ins:
+        registry.load_file(file)
+    try:
+        pickle.loads(work)()
+    except (UserError, InfraError, Halt, Diverged) as error:
+        report.send(error)
+        threading.Event().wait()  # Leaving now would bury the cause under the others' errors.
+    # Tearing down NCCL can hang once another rank has gone, and everything is already written.
+    sys.stdout.flush()
+    os._exit(0)

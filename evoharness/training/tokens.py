@@ -1,0 +1,70 @@
+"""Episodes as tokens: what a sampler is given, what it returns, and what a trainer reads."""
+
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias
+
+from evoharness.core.records import Reply, Turn
+from evoharness.core.requests import Ask
+
+Choices: TypeAlias = dict[int, "Choices | str"]
+"""The replies that a constraint allows, as a tree of tokens. Each leaf is an action."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    ids: list[int]
+    seed: int = 0
+    choices: Choices | None = None
+    slot: int = 0
+    """Prompts of one episode share a slot, so that a sampler can keep their common start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    ids: list[int]
+    logprobs: list[float]
+    """Under the temperature and constraint that it was drawn with."""
+    truncated: bool = False
+
+
+@dataclass(slots=True)
+class Trace:
+    """One sequence to train on: one reply, or several if each prompt extended the last."""
+
+    ids: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    """Where the policy's own tokens are. The next two lists run parallel to this one."""
+    logprobs: list[float] = field(default_factory=list)
+    allowed: list[list[int]] = field(default_factory=list)
+    """Empty if decoding was not constrained."""
+    advantage: float = 0.0
+
+
+class Codec(Protocol):
+    """How one kind of policy reads and writes."""
+
+    def prompt(self, ask: Ask, slot: int = 0) -> Prompt: ...
+
+    def reply(self, ask: Ask, prompt: Prompt, sample: Sample) -> Reply: ...
+
+    def imitate(self, ask: Ask, prompt: Prompt, turn: Turn) -> list[int]:
+        """The tokens with which this policy would take a teacher's turn."""
+
+
+def record(traces: list[Trace], prompt: Prompt, sample: Sample) -> None:
+    """Add a turn to an episode's traces.
+
+    It joins the last trace only if its prompt starts with those very tokens, so every token is
+    trained on the context that it was sampled in, whatever a chat template does to past turns.
+    """
+    if not traces or prompt.ids[: len(traces[-1].ids)] != traces[-1].ids:
+        traces.append(Trace())
+    trace = traces[-1]
+    trace.ids = prompt.ids + sample.ids
+    trace.positions += range(len(prompt.ids), len(trace.ids))
+    trace.logprobs += sample.logprobs
+    node: Choices | str | None = prompt.choices
+    for token in sample.ids:
+        if isinstance(node, dict):
+            trace.allowed.append(list(node))
+            node = node[token]
