@@ -65,7 +65,7 @@ def estimate(*strata: Matrix, bounds: Bounds = DIFFERENCE) -> Estimate:
 
 
 def _variance_terms(strata: Sequence[Matrix]) -> list[tuple[float, int]]:
-    """Mean squares that add up to the variance of the estimate, each with its degrees of freedom."""
+    """Mean squares that add up to the estimate's variance, each with its degrees of freedom."""
     n_seeds = len(strata[0])
     if n_seeds == 1:
         return [(_squares(m) / (m.size - 1) / m.size, m.size - 1) for m in strata]

@@ -51,7 +51,7 @@ def of_update(event: Updated) -> Iterator[tuple[str, Values]]:
             "batch": event.batch,
             "parent": event.before,
             "harness": event.after,
-            "edits_accepted": sum(not (e.problem or e.evicted) for e in event.edits),
+            "edits_accepted": sum(not (e.problem or e.evicted or e.routine) for e in event.edits),
             "edits_rejected": sum(bool(e.problem) for e in event.edits),
             "evolver_calls": event.calls,
             "attempts": event.attempts,

@@ -203,7 +203,7 @@ CREATE TABLE store.updates (
     batch INTEGER,
     parent VARCHAR,          -- The harness before the update.
     harness VARCHAR,
-    edits_accepted INTEGER,  -- The evolver's accepted edits. Evictions do not count.
+    edits_accepted INTEGER,  -- The evolver's accepted edits, without evictions and routine ones.
     edits_rejected INTEGER,  -- The evolver's rejected edits.
     evolver_calls INTEGER,   -- The evolver's model calls.
     attempts INTEGER,        -- The evolver's extra, unscored attempts at tasks.
@@ -220,6 +220,7 @@ CREATE TABLE store.edits (
     accepted BOOLEAN,  -- Whether the edit was applied.
     problem VARCHAR,   -- Why it was rejected.
     evicted BOOLEAN,   -- Marks a delete that made room, which no evolver proposed.
+    routine BOOLEAN,   -- Marks bookkeeping by rule, for which an evolver's model gets no credit.
     entry_id VARCHAR,  -- The entry's id.
     kind VARCHAR,      -- The entry's kind, such as hint, skill or mistake.
     title VARCHAR,     -- The entry's title.

@@ -1,0 +1,43 @@
+"""`evoharness export`: tables, a harness or a policy."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evoharness.cli.common import DEFAULT_RESULTS, Results
+from evoharness.cli.results import known_study
+
+
+class Format(StrEnum):
+    PARQUET = "parquet"
+    CSV = "csv"
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(
+        help="Write tables, a harness or a policy to a folder.",
+        no_args_is_help=True,
+        rich_markup_mode=None,
+    )
+    group.command()(tables)
+    app.add_typer(group, name="export")
+
+
+def tables(
+    folder: Annotated[Path, typer.Argument(help="Where to write one file for each view.")],
+    views: Annotated[
+        list[str] | None, typer.Argument(help="The default is every view that has rows.")
+    ] = None,
+    format_: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.PARQUET,
+    study: Annotated[str | None, typer.Option(metavar="NAME", help="Only this study.")] = None,
+    results: Results = DEFAULT_RESULTS,
+) -> None:
+    """Write views as Parquet or CSV files."""
+    from evoharness.analysis.database import connect
+    from evoharness.store.export import export
+
+    with connect(results) as db:
+        for path in export(db, folder, format_, views or (), study and known_study(db, study)):
+            typer.echo(path)

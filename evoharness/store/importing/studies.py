@@ -1,0 +1,83 @@
+"""The study maps that an import reads and writes."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from evoharness.core.errors import Halt, UserError
+from evoharness.store import journal
+from evoharness.store.events import StudyStarted
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise UserError(f"--study {name}: use up to 100 letters, digits, dots, - and _")
+    return name
+
+
+def starts(results: Path) -> dict[str, list[StudyStarted]]:
+    """Each study's maps, oldest first."""
+    found: dict[str, list[StudyStarted]] = {}
+    events = (event for file in journal.files(results, "studies") for event in journal.read(file))
+    for start in sorted((e for e in events if isinstance(e, StudyStarted)), key=lambda e: e.time):
+        found.setdefault(start.study, []).append(start)
+    return found
+
+
+def write(results: Path, start: StudyStarted) -> None:
+    folder = results / "journal" / "studies" / checked_name(start.study)
+    with writer(folder / f"imported-{start.time:.6f}.jsonl") as file:
+        file.append(start)
+        file.sync()
+
+
+def after(earlier: StudyStarted | None) -> float:
+    """A time that makes a new map the latest, even if the earlier one came from a faster clock."""
+    return max(time.time(), earlier.time + 1e-3 if earlier else 0)
+
+
+def with_anchors(start: StudyStarted, agents: str | None, evolvers: str | None) -> StudyStarted:
+    """Anchors are lists with commas. None leaves them as they are."""
+    if agents is not None:
+        start = replace(start, anchor_agents=_named(agents, "agent", start))
+    if evolvers is not None:
+        start = replace(start, anchor_evolvers=_named(evolvers, "evolver", start))
+    return start
+
+
+def _named(text: str, role: str, start: StudyStarted) -> tuple[str, ...]:
+    known: set[str] = {getattr(cell, role) for cell in start.cells}
+    known -= {"none"} if role == "evolver" else set()
+    spelt = {name.casefold(): name for name in known} | {name: name for name in known}
+    names = [text] if text in known else [name.strip() for name in text.split(",") if name.strip()]
+    for name in names or [text]:
+        if name not in spelt and name.casefold() not in spelt:
+            raise UserError(
+                f"--anchor-{role}s: {start.study} has no {role} {name!r}. "
+                f"It has: {', '.join(sorted(known))[:1000] or 'none'}"
+            )
+    return tuple(dict.fromkeys(spelt.get(name) or spelt[name.casefold()] for name in names))
+
+
+def length(path: Path) -> int:
+    """How many events a journal file holds."""
+    return sum(1 for _ in islice(journal.lines(path), 1, None))
+
+
+@contextmanager
+def writer(path: Path) -> Iterator[journal.Writer]:
+    try:
+        file = journal.Writer(path)
+    except journal.Busy:
+        raise Halt(f"another process is writing {path}. Import again when it is done.") from None
+    with file:
+        yield file
+
+
+def one_at_a_time(results: Path) -> AbstractContextManager[journal.Writer]:
+    """Two imports that each extended the same map would lose one's runs."""
+    return writer(results / "journal" / "imports" / "lock.jsonl")
