@@ -14,13 +14,20 @@ def _environment(package: str) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        auto_reload=False,
     )
+
+
+@cache
+def _template(package: str, name: str) -> jinja2.Template:
+    template = _environment(package).get_template(f"{name}.j2")
+    # Jinja copies the globals at every render, and its own chained mapping is slow to copy.
+    template.globals = dict(template.globals)
+    return template
 
 
 def prompt(package: str, name: str, /, **values: object) -> str:
     """Fill in `<package>/prompts/<name>.j2`. An undefined variable is an error."""
-    return _environment(package).get_template(f"{name}.j2").render(values).strip()
+    return _template(package, name).render(values).strip()
 
 
 @cache

@@ -164,10 +164,10 @@ def test_a_full_disk_stops_cleanly_and_loses_nothing_finished(tmp_path):
 
 def test_ctrl_c_stops_with_calls_hanging_and_says_how_to_resume(tmp_path):
     with ScriptedServer(lambda body: faults.HANG) as server:
-        with start(study := paid_study(tmp_path, server)) as process:
-            wait_until(lambda: server.active, process)
-            process.send_signal(signal.SIGINT)
-            _, said = process.communicate(timeout=30)
+        process = start(study := paid_study(tmp_path, server))
+        wait_until(lambda: server.active, process)
+        process.send_signal(signal.SIGINT)
+        _, said = process.communicate(timeout=30)
     assert process.returncode != 0
     assert f"To resume, run: evoharness run {study}" in said
     assert "Traceback" not in said

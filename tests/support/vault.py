@@ -2,6 +2,8 @@
 
 import threading
 
+from pydantic import Field
+
 from evoharness import Benchmark, Environment, Observation, Outcome, Task, Tool
 
 
@@ -35,7 +37,7 @@ class VaultEnvironment(Environment):
 
 class Vault(Benchmark):
     size: int = 4
-    faults: dict[str, str] = {}
+    faults: dict[str, str] = Field(default_factory=dict)
 
     def tasks(self, split):
         return [Task(f"{split}-{n}", "vault") for n in range(self.size)]
