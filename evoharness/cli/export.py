@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from evoharness.cli import export_harness, export_predictions
 from evoharness.cli.common import DEFAULT_RESULTS, Results
 from evoharness.cli.results import known_study
 
@@ -22,6 +23,8 @@ def register(app: typer.Typer) -> None:
         rich_markup_mode=None,
     )
     group.command()(tables)
+    group.command("harness")(export_harness.command)
+    group.command("predictions")(export_predictions.command)
     app.add_typer(group, name="export")
 
 

@@ -1,5 +1,5 @@
 -- The files of this folder are loaded in name order. Changing one rebuilds our tables from the
--- journal. They keep to SQL that DuckDB 1.4 reads.
+-- journal. They keep to what DuckDB 1.4 reads, which for one has no stored `if`: write CASE.
 --
 -- Base tables live in the schema `store` and know runs by id. Views live in `main`, are what users
 -- query, and take their labels from `parts` or `members`, which hold each study's latest map.

@@ -66,9 +66,9 @@ updated AS (
 billed AS (
     SELECT
         run_id, part_id,
-        total(if(role = 'agent', cost_usd, 0)) AS agent_bill,
-        total(if(role = 'evolver', cost_usd, 0)) AS evolver_bill,
-        total(if(role = 'judge', cost_usd, 0)) AS judge_bill,
+        total(CASE WHEN role = 'agent' THEN cost_usd ELSE 0 END) AS agent_bill,
+        total(CASE WHEN role = 'evolver' THEN cost_usd ELSE 0 END) AS evolver_bill,
+        total(CASE WHEN role = 'judge' THEN cost_usd ELSE 0 END) AS judge_bill,
         sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens, true AS paid
     FROM store.bills GROUP BY ALL
 ),
@@ -106,12 +106,12 @@ SELECT
         AS agent_usd,  -- The agent's dollars, errors included. NULL where a price is unknown.
     total(CASE WHEN outside AND evolver <> 'none' THEN NULL WHEN paid THEN evolver_bill ELSE 0 END)
         AS evolver_usd,
-    total(if(paid, judge_bill, 0)) AS judge_usd,
+    total(CASE WHEN paid THEN judge_bill ELSE 0 END) AS judge_usd,
     agent_usd + evolver_usd + judge_usd AS cost_usd,  -- The whole bill. NULL where a price is unknown.
     coalesce(sum(input_tokens), 0)::BIGINT AS input_tokens,    -- Prompt tokens that were paid for.
     coalesce(sum(output_tokens), 0)::BIGINT AS output_tokens,  -- Reply tokens that were paid for.
     utc(min(first_start)) AS started,
-    utc(if(count(finish) = count(*), max(finish), NULL)) AS ended,
+    utc(CASE WHEN count(finish) = count(*) THEN max(finish) END) AS ended,
     benchmark_kind, method, control, shared_checkpoint, note, not_applied,
     arg_max(identity, last_start) AS identity,
     arg_max(provenance, last_start) AS provenance
