@@ -20,9 +20,9 @@ from evoharness.core.requests import Ask, Embed, Flow, Grade, Request, Step, as_
 from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
 from evoharness.store.events import Replied, Role
+from evoharness.store.tape import Tape
 from evoharness.study.budget import Budget
 from evoharness.study.runs import Run
-from evoharness.study.tape import Tape
 from evoharness.study.waiting import Slots, in_thread
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from evoharness.store.events import (
     Replied,
     Updated,
 )
-from evoharness.study.tape import Tape
+from evoharness.store.tape import Tape
 
 STRIKES = 3
 """A task that errs on this many starts is dropped."""

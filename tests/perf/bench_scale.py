@@ -49,5 +49,6 @@ if __name__ == "__main__":
     print(f"--help: {min(timed('--help')[0] for _ in range(5)):.2f} s (target 0.5 s at most)")
     small, large = study(10_000), study(100_000)
     print(
-        f"10× the episodes: {large[0] / small[0]:.1f}× the time, {large[1] / small[1]:.2f}× the memory"
+        f"10× the episodes: {large[0] / small[0]:.1f}× the time, "
+        f"{large[1] / small[1]:.2f}× the memory"
     )
