@@ -1,24 +1,26 @@
 """One start of a study: train, tune, cross."""
 
-import fcntl
 import os
-import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from evoharness.core.errors import UserError
+from evoharness.core.errors import InfraError, UserError
 from evoharness.store import journal
 from evoharness.store.events import Member, StudyStarted
-from evoharness.study import policies, provenance
-from evoharness.study.budget import Budget, spent_by
+from evoharness.study import budget, policies, provenance, runner
+from evoharness.study.budget import Budget
 from evoharness.study.driver import Setting
+from evoharness.study.executors import Job, executor_for
+from evoharness.study.ledger import Ledger
 from evoharness.study.plan import Plan, Planned
-from evoharness.study.runner import execute
 from evoharness.study.runs import Run
 
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 _FOLD_EVERY_S = 120
 
 
@@ -32,6 +34,7 @@ class Session:
         self.setting = Setting(
             self.study.name, self.results, self.study.concurrency, provenance.provenance()
         )
+        self.executor = executor_for(self.study.executor, self.results)
         self.budget: Budget | None = None
         self.unfinished: dict[str, str] = {}
         """Why, by a name that the user knows."""
@@ -45,8 +48,14 @@ class Session:
             while not over.wait(_FOLD_EVERY_S):
                 refresh(self.results)
 
-        with self._sole_spender():
+        try:
+            self.results.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"--results {self.results}: {error.strerror}") from None
+        name, limit = self.study.name, self.study.budget_usd
+        with budget.opened(name, self.results, limit) as opened, closing(self.executor):
             refresh(self.results)  # It refuses a newer format before anything is added.
+            self.budget = opened and Ledger.opened(opened, self.results / "cache" / "budget" / name)
             over = threading.Event()
             threading.Thread(target=fold_now_and_then, daemon=True).start()
             try:
@@ -88,7 +97,10 @@ class Session:
 
     def execute(self, runs: Iterable[Run], title: str) -> dict[str, str]:
         """Returns, by id, why each unfinished run is so."""
-        return execute(runs, self.setting, self.budget, title)
+        return runner.execute(runs, self.setting, self.budget, self.executor, title)
+
+    def run_jobs(self, jobs: Mapping[K, Job[T]]) -> dict[K, T | InfraError]:
+        return runner.run_jobs(jobs, self.executor)
 
     def cross(self) -> None:
         chosen = [planned for planned in self.cells if planned.selected]
@@ -102,26 +114,6 @@ class Session:
     @property
     def _folder(self) -> Path:
         return self.results / "journal" / "studies" / self.study.name
-
-    @contextmanager
-    def _sole_spender(self) -> Iterator[None]:
-        """Two starts of one study would each think that all the remaining budget was theirs."""
-        try:
-            self.results.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"--results {self.results}: {error.strerror}") from None
-        if self.study.budget_usd is None:
-            yield
-            return
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with (self._folder / "budget.lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                print(f"{self.study.name} is already running; waiting for it.", file=sys.stderr)
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            self.budget = Budget(self.study.budget_usd, spent_by(self.study.name, self.results))
-            yield
 
 
 def _with_donors(chosen: Sequence[Planned], cells: Sequence[Planned]) -> list[Run]:

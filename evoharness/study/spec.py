@@ -18,6 +18,7 @@ from evoharness.core.components import Benchmark, Evolver
 from evoharness.core.errors import UserError
 from evoharness.core.records import Split
 from evoharness.core.settings import AgentSettings, ModelSpec, Settings
+from evoharness.study.executors.spec import ExecutorSpec
 from evoharness.training.spec import PolicySpec
 
 BASELINE = "none"
@@ -148,6 +149,7 @@ class Study(Settings):
     """Gains that differ by less are called equivalent. Fix it before you look."""
     concurrency: PositiveInt = 32
     """Episodes and updates in flight."""
+    executor: ExecutorSpec = ExecutorSpec()
     budget_usd: float | None = Field(None, ge=0)
     """All that this study may spend, over all its starts."""
 
