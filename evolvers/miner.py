@@ -39,6 +39,8 @@ def _hints(harness: Harness, batch: Sequence[Episode]) -> Iterator[Edit]:
     known = {entry.title: entry for entry in harness.of_kind("hint")}
     for thing, places in sorted(found.items()):
         old = known.get(thing)
+        if old and "counts" not in old.data:  # Another's hint: each of its places gets one vote.
+            places.update(place.strip() for place in old.text.split(",") if place.strip())
         counts = _tally(old, places)
         text, data = ", ".join(list(counts)[:PLACES_SHOWN]), {"counts": counts}
         if old:
@@ -128,5 +130,6 @@ def _is_tool_call(turn: Turn) -> bool:
 def _tally(old: Entry | None, new: Counter[str]) -> dict[str, int]:
     """Old and new counts together, highest first. Ties go by text, so order never matters."""
     stored = old.data.get("counts") if old else None
-    total = new + Counter(stored if isinstance(stored, dict) else {})
+    pairs = stored.items() if isinstance(stored, dict) else ()
+    total = new + Counter({text: count for text, count in pairs if isinstance(count, int)})
     return dict(sorted(total.items(), key=lambda item: (-item[1], item[0])))

@@ -71,7 +71,6 @@ def _mirror(harness: Harness, entry: Entry) -> Iterator[Edit]:
 
 
 def _filler(seed: int, length: int) -> str:
-    """Whole words, then full stops up to the length."""
     start = seed % len(_FACTS)
     text = " ".join(islice(cycle(_FACTS), start, start + length // 20 + 2))
-    return (text[: length + 1].rpartition(" ")[0] or text[:length]).ljust(length, ".")
+    return text[:length].rstrip().ljust(length, ".")

@@ -141,6 +141,10 @@ class Household(_Games):
             for index in range(getattr(self.sizes, split))
         ]
 
+    @property
+    def label_note(self) -> str:
+        return "generated games"
+
     def game(self, task: Task) -> Game:
         split, _, index = task.id.partition("/")
         return generate(self.seed, split, int(index), self.wording)

@@ -37,7 +37,7 @@ def _walkthrough(game: Game) -> Iterator[str]:
     for thing in things[: 2 if family == "pick2" else 1]:
         home = _home(game, thing)
         if thing == things[0]:
-            usual = [n for n, place in game.places.items() if kind in game.fits[place.kind]]
+            usual = [n for n, p in game.places.items() if kind in game.fits.get(p.kind, ())]
             misses = [n for n in usual if set(things).isdisjoint(game.places[n].contents)][-1:]
             yield f"think: First I need a {kind}. I will try {' and '.join([*misses, home])}."
             for place in misses:

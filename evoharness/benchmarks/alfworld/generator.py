@@ -74,7 +74,7 @@ def generate(seed: int, split: str, index: int, wording: Wording) -> Game:
         "loc 1",
         {name: place._replace(contents=tuple(contents[name])) for name, place in places.items()},
         things,
-        {kind: frozenset(t for t in homes if kind in homes[t]) for kind in by_kind},
+        {k: frozenset(t for t in homes if k in homes[t]) for ks in homes.values() for k in ks},
     )
 
 

@@ -32,8 +32,8 @@ _FAMILIES = {
 
 
 class _Card(NamedTuple):
-    stamp: tuple[int, int]
-    """The file's size and time of change."""
+    stamp: tuple[int, int, int]
+    """The file's size, mtime and ctime. The last shows a copy that kept the other two."""
     digest: str
     family: str
     status: Literal["native", "official", "unsolvable"]
@@ -113,7 +113,7 @@ def _card(path: Path, known: _Card | None) -> _Card | None:
         if path.with_name("traj_data.json").exists():
             return None
         raise UserError(f"{path} is missing: `evoharness data alfworld` restores it") from None
-    stamp = stat.st_size, stat.st_mtime_ns
+    stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     if known and known.stamp == stamp:
         return known
     file = read(path)

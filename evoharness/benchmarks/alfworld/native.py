@@ -42,10 +42,12 @@ class NativeEngine:
         self._traits = {name: thing.traits for name, thing in game.things.items()}
         self._lying = {(name, thing.location) for name, thing in game.things.items()}
         self._taken: set[tuple[str, str]] = set()
+        self._moves: dict[str, Move] = {}
         self._order = {name: index for index, name in enumerate(game.things)}
         self._trips = {f"go to {name}": partial(self._go, name) for name in game.places}
         self._here = self._places_at(game.start)
-        self._show(f"{game.rules.banner}\n\n{self._look()}\n\n{TASK_PREFIX}{game.objective}")
+        room = self._look(game.places)
+        self._show(f"{game.rules.banner}\n\n{room}\n\n{TASK_PREFIX}{game.objective}")
 
     def step(self, command: str) -> State:
         move = self._moves.get(command.strip())
@@ -62,7 +64,7 @@ class NativeEngine:
             del moves[f"go to {place}"]
             moves.update(self._moves_at(place))
         moves.update(self._moves_anywhere())
-        self._moves: dict[str, Move] = moves
+        self._moves = moves
         self.state = State(observation, tuple(sorted(moves)), self._won())
 
     # What is admissible.
@@ -152,9 +154,9 @@ class NativeEngine:
             return f"You are carrying: a {self._held}."
         return "You are not carrying anything."
 
-    def _look(self) -> str:
+    def _look(self, in_view: Iterable[str] = ()) -> str:
         if not self._here:
-            room = _some(self._game.places)
+            room = _some(in_view)  # The official engine lists the room only in its opening.
             return f"You are in the middle of a room. Looking quickly around you, you see {room}."
         # The official engine counts an object as loose once for each place here that it was taken
         # from, if it still lies at this location: in a neighbouring drawer, say.

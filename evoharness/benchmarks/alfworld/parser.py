@@ -57,11 +57,10 @@ def parse(file: GameFile) -> Game:
 
 
 def _sections(problem: str) -> tuple[str, str, str]:
-    _, _, rest = problem.partition("(:objects")
-    declared, _, rest = rest.partition("(:init")
-    init, _, goal = rest.partition("(:goal")
-    if not goal:
+    pieces = re.split(r"\(\s*:(objects|init|goal)\b", problem)
+    if pieces[1::2] != ["objects", "init", "goal"]:
         raise _Broken("it needs the sections :objects, :init and :goal, in that order")
+    declared, init, goal = pieces[2::2]
     if problem.count("(") != problem.count(")"):
         raise _Broken("its brackets do not match")
     depths = accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", goal))
@@ -165,7 +164,7 @@ def _goal(text: str) -> Goal:
 
 
 def _one_each(facts: Facts, predicate: str) -> dict[str, str]:
-    found = {id_: value for id_, value in facts[predicate]}
+    found = {row[0]: row[1] for row in facts[predicate]}
     if any(found[id_] != value for id_, value in facts[predicate]):
         raise UnknownRules(f"something has two values of {predicate}")
     return found

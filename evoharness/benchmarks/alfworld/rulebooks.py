@@ -19,13 +19,15 @@ _DOMAINS: dict[str, tuple[Wording, tuple[str, ...]]] = {
 }
 _GRAMMARS: dict[str, Wording] = {"ab7832e463c5eea8": "put", "9a776792ed2f47d0": "move"}
 
-# Text with these characters would be expanded as a template.
-_TASK = re.compile(rf'"{TASK_PREFIX}([^"\\#{{}}\[\]|\n]*)"')
+# The official engine would expand the other characters as a template.
+_PLAIN = r'[^"\\#{}\[\]|\ud800-\udfff]'
+_TASK = re.compile(f'"{TASK_PREFIX}({_PLAIN}*)"')
 # Release 0.4.2 keeps the help text in a rule of its own, with its line ends escaped.
 _HELP = re.compile(
-    r'template :: "help";\s*feedback :: "(?:([^"\\#{}\[\]|]+)";'
+    rf'template :: "help";\s*feedback :: "(?:({_PLAIN}+)";'
     r'|#help\.feedback#";\s*grammar :: """\s*\{\s*"help\.feedback": \[\s*\{\s*'
-    r'"rhs": "((?:[^"\\#{}\[\]|\n]|\\n)+)"\s*\}\s*\]\s*\}\s*""";)'
+    rf'"rhs": "((?:{_PLAIN}|\\n)+)"'
+    r'\s*\}\s*\]\s*\}\s*""";)'
 )
 
 

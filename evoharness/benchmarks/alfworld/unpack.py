@@ -1,5 +1,6 @@
 """Takes the games, and nothing else, out of a zip or tar archive."""
 
+import gzip
 import lzma
 import re
 import shutil
@@ -26,7 +27,8 @@ _GAME = re.compile(
     rf"(?:^|/)(train|valid_\w{{1,20}})/{_NAME}/{_NAME}/{re.escape(GAME_FILE)}\Z", re.ASCII
 )
 _DAMAGED = (
-    *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, EOFError),
+    *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error),
+    EOFError,
     RuntimeError,  # A zip that is encrypted, or packed by a method that Python lacks.
 )
 
@@ -98,3 +100,6 @@ def _members(archive: Path) -> Iterator[Member]:
             for member in tar:
                 open_ = partial(tar.extractfile, member) if member.isfile() else lambda: None
                 yield member.name, member.size, open_
+            # tarfile takes a cut or damaged header for the end. A true end is followed by zeros.
+            if set(tar.fileobj.read(1 << 20)) != {0}:
+                raise tarfile.ReadError("it has no proper end")

@@ -17,7 +17,7 @@ _THOUGHTS = {
     "commit": "This is my next subgoal.",
     "recall": "Earlier tasks may say where to look.",
     "track": "I will check what I have seen.",
-    "note": "No hint gave this place.",
+    "note": "No hint put this place first.",
     LOAD_SKILL: "This skill is for my kind of task.",
 }
 

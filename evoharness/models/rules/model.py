@@ -10,7 +10,7 @@ from evoharness.models.rules.search import command
 from evoharness.models.rules.situation import Situation
 
 NAMES = ("rules", "rules/teacher")
-_APPLIED = {"model", "concurrency"}
+_APPLIED = {"model", "revision", "concurrency"}
 _NEEDS_COMMANDS = (
     "`rules` chooses among the listed commands of alfworld and household games, so it cannot be "
     "a few_shot agent, an evolver's model, a judge, or an agent on a benchmark with tools"
