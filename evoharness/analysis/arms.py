@@ -1,9 +1,6 @@
-"""Each arm's pass rate and cost, its gain over the baseline, and its contrast with any other."""
+"""Each arm's pass rate and cost, and its gain over the baseline."""
 
-from itertools import combinations
 from typing import Any
-
-import numpy as np
 
 from evoharness.analysis.intervals import POSITIVE, Estimate, estimate, judged, paired, rate
 from evoharness.analysis.scores import (
@@ -19,9 +16,6 @@ from evoharness.analysis.scores import (
 )
 
 NO_EDIT = "no edit accepted"
-MAX_ARMS = 300
-"""Pairs grow with the square. In a larger block, only arms of one agent are contrasted."""
-
 _COSTS = {"cost_usd": "cost", "tokens": "tokens", "steps": "steps", "harness_calls": "calls"}
 
 
@@ -64,25 +58,6 @@ def gains(block: Block) -> Rows:
             over, _ = _difference(block, label, placebo)
             row |= over.named("gain_over_placebo", "placebo_low", "placebo_high")
         yield "gains", row
-
-
-def contrasts(block: Block) -> Rows:
-    crowded = len(block.arms) > MAX_ARMS
-    pairs = [(a, b) for a, b in combinations(block.arms, 2) if not crowded or a.agent == b.agent]
-    for family in block.families:
-        found, rows = [], []
-        for a, b in pairs:
-            common = block.common([a, b], family)
-            first, second = common.of(block.scores(a)), common.of(block.scores(b))
-            found.append(paired(first - second))
-            row = {"agent_a": a.agent, "evolver_a": a.evolver, "rate_a": mean(first)}
-            row |= {"agent_b": b.agent, "evolver_b": b.evolver, "rate_b": mean(second)}
-            if block.conditions != PUBLISHED:
-                row["only_a"] = int(np.count_nonzero(first > second))
-                row["only_b"] = int(np.count_nonzero(second > first))
-            rows.append(row | common.basis | found[-1].named("difference"))
-        for full, verdict in zip(rows, judged(found, block.margin), strict=True):
-            yield "contrasts", full | verdict | {"family": family}
 
 
 def _difference(block: Block, a: Label, b: Label) -> tuple[Estimate, Common]:

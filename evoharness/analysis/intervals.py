@@ -6,7 +6,8 @@ and Kenny (2012), doi:10.1037/a0028347. docs/statistics.md gives the formulas.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ DIFFERENCE: Bounds = (-1.0, 1.0)
 GAP: Bounds = (-2.0, 2.0)
 POSITIVE: Bounds = (0.0, math.inf)
 ANY: Bounds = (-math.inf, math.inf)
-_NIL = 1e-18
+_NIL = 1e-24
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +41,66 @@ class Estimate:
         return {value: self.value, low: self.low, high: self.high}
 
 
+class _Spread(NamedTuple):
+    """A matrix's mean and its mean squares, each divided by the number of cells."""
+
+    n_tasks: int
+    mean: float
+    by_seed: list[float]
+    tasks: float
+    residual: float
+
+
 def estimate(*strata: Matrix, bounds: Bounds = DIFFERENCE) -> Estimate:
     """The mean of a full matrix, or the sum of the means of several that share their seeds."""
     if not all(matrix.size for matrix in strata):
         return Estimate()
-    value = sum(float(matrix.sum()) / matrix.size for matrix in strata)
-    n_tasks = min(matrix.shape[1] for matrix in strata)
+    return _interval([_spreads(matrix[None])[0] for matrix in strata], bounds)
+
+
+def paired(differences: Matrix) -> Estimate:
+    """A difference in pass rate. With one seed of wins and losses, the test is exact McNemar."""
+    return each_paired(differences[None])[0]
+
+
+def each_paired(stack: Matrix) -> list[Estimate]:
+    """`paired` for many matrices of one shape, which is far quicker than one by one."""
+    if not stack.size:
+        return [Estimate()] * len(stack)
+    found = [_interval([spread], DIFFERENCE) for spread in _spreads(stack)]
+    if stack.shape[1] > 1 or stack.shape[2] < 2:
+        return found
+    counts = ((stack == mark).sum(axis=(1, 2)).tolist() for mark in (1, -1, 0))
+    return [
+        replace(e, p_value=mcnemar(wins, losses)) if wins + losses + ties == stack.shape[2] else e
+        for e, wins, losses, ties in zip(found, *counts, strict=True)
+    ]
+
+
+def _spreads(stack: Matrix) -> list[_Spread]:
+    _, n_seeds, n_tasks = stack.shape
+    by_seed = stack.sum(axis=2) / n_tasks
+    centred = stack - by_seed[:, :, None]
+    by_task = centred.sum(axis=1) / n_seeds
+    centred -= by_task[:, None, :]
+    cells, task_df, seed_df = n_seeds * n_tasks, max(n_tasks - 1, 1), max(n_seeds - 1, 1)
+    tasks = n_seeds * np.einsum("kt,kt->k", by_task, by_task) / task_df / cells
+    residuals = np.einsum("kst,kst->k", centred, centred) / (task_df * seed_df) / cells
+    return [
+        _Spread(n_tasks, math.fsum(means) / n_seeds, means, task, residual)
+        for means, task, residual in zip(
+            by_seed.tolist(), tasks.tolist(), residuals.tolist(), strict=True
+        )
+    ]
+
+
+def _interval(strata: Sequence[_Spread], bounds: Bounds) -> Estimate:
+    # Rounded, so that wins and losses that cancel give zero and not 1e-17.
+    value = round(sum(stratum.mean for stratum in strata), 15) + 0.0
+    n_tasks = min(stratum.n_tasks for stratum in strata)
     if n_tasks < 2 or math.isnan(value):
         return Estimate(None if math.isnan(value) else value)
-    terms = _variance_terms(strata)
+    terms = _variance_terms(strata, value)
     variance = sum(term for term, _ in terms)
     if variance < _NIL:
         return _unvaried(value, n_tasks, bounds)
@@ -64,30 +116,21 @@ def estimate(*strata: Matrix, bounds: Bounds = DIFFERENCE) -> Estimate:
     )
 
 
-def _variance_terms(strata: Sequence[Matrix]) -> list[tuple[float, int]]:
+def _variance_terms(strata: Sequence[_Spread], value: float) -> list[tuple[float, int]]:
     """Mean squares that add up to the estimate's variance, each with its degrees of freedom."""
-    n_seeds = len(strata[0])
+    n_seeds = len(strata[0].by_seed)
     if n_seeds == 1:
-        return [(_squares(m) / (m.size - 1) / m.size, m.size - 1) for m in strata]
-    terms, residuals, seed_means = [], [], np.zeros(n_seeds)
-    for matrix in strata:
-        n_tasks = matrix.shape[1]
-        by_seed, by_task = matrix.sum(axis=1) / n_tasks, matrix.sum(axis=0) / n_seeds
-        seed_means += by_seed
-        df = (n_seeds - 1) * (n_tasks - 1)
-        tasks = n_seeds * _squares(by_task) / (n_tasks - 1) / matrix.size
-        residual = _squares(matrix - by_seed[:, None] - by_task) / df / matrix.size
-        residuals.append((residual, df))
-        if tasks > residual * (1 + 1e-9):
-            terms += [(tasks, n_tasks - 1), (-residual, df)]
-    terms.append((_squares(seed_means) / (n_seeds - 1) / n_seeds, n_seeds - 1))
+        return [(stratum.tasks, stratum.n_tasks - 1) for stratum in strata]
+    by_seed = zip(*(stratum.by_seed for stratum in strata), strict=True)
+    seeds = sum((sum(means) - value) ** 2 for means in by_seed) / (n_seeds - 1) / n_seeds
+    terms, residuals = [(seeds, n_seeds - 1)], []
+    for stratum in strata:
+        df = (n_seeds - 1) * (stratum.n_tasks - 1)
+        residuals.append((stratum.residual, df))
+        if stratum.tasks > stratum.residual * (1 + 1e-9):
+            terms += [(stratum.tasks, stratum.n_tasks - 1), (-stratum.residual, df)]
     # Seed means of binary scores can tie by chance, which must not read as certainty.
     return terms if sum(term for term, _ in terms) >= _NIL else residuals
-
-
-def _squares(values: Matrix) -> float:
-    centred = values.ravel() - values.sum() / values.size
-    return float(centred @ centred)
 
 
 def _unvaried(value: float, n_tasks: int, bounds: Bounds) -> Estimate:
@@ -112,17 +155,6 @@ def rate(scores: Matrix) -> Estimate:
     centre = (share + z * z / (2 * n)) / (1 + z * z / n)
     half = z * math.sqrt(share * (1 - share) / n + z * z / (4 * n * n)) / (1 + z * z / n)
     return Estimate(share, max(centre - half, 0.0), min(centre + half, 1.0))
-
-
-def paired(differences: Matrix) -> Estimate:
-    """A difference in pass rate. With one seed of wins and losses, the test is exact McNemar."""
-    found = estimate(differences)
-    if len(differences) != 1 or found.p_value is None:
-        return found
-    wins, losses = int((differences == 1).sum()), int((differences == -1).sum())
-    if wins + losses != np.count_nonzero(differences):
-        return found
-    return Estimate(found.value, found.low, found.high, mcnemar(wins, losses), found.reach)
 
 
 def mcnemar(wins: int, losses: int) -> float:

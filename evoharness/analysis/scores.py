@@ -1,6 +1,6 @@
 """Loads a study's scores as matrices, and lines up the arms that are to be compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,6 +51,11 @@ class Arm:
     @property
     def never_edited(self) -> bool:
         return self.runs_without_edits == len(self.seeds)
+
+    def shape(self) -> Hashable:
+        """All that `Block.common` reads of an arm."""
+        missing = np.isnan(self.measures["success"]).tobytes()
+        return missing, frozenset(self.seeds), self.planned, self.shared_checkpoint
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from itertools import chain, product
 from duckdb import DuckDBPyConnection as Connection
 
 from evoharness.analysis import anchors, arms, verdicts
+from evoharness.analysis.contrasts import contrasts
 from evoharness.analysis.scores import Rows, blocks
 from evoharness.analysis.seen_unseen import seen_unseen
 
@@ -34,7 +35,7 @@ def analyse(db: Connection, study: str) -> Rows:
             arms.rates(block),
             arms.costs(block),
             arms.gains(block),
-            arms.contrasts(block),
+            contrasts(block),
             anchors.updating(block, chosen),
             anchors.benefit(block, chosen),
             verdicts.flat(block, chosen),

@@ -118,7 +118,7 @@ class _Chunk:
                     self.rows[table].append(row)
                 self.rows["stale"].append({"study": event.study, "only_rows": False})
             case events.Row():
-                if event.table in self.tables.keys and f"store.{event.table}" in schema.ours():
+                if event.table in schema.primary_keys():
                     self.rows[event.table].append(event.values)
                     self.has_rows = True
                 if event.table == "published_rates":

@@ -1,9 +1,7 @@
 """Turns the journal's events into rows of the base tables."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import pairwise
 from typing import Any
 
 from evoharness.core.records import HARNESS_VERBS, Stop, Turn, Usage
@@ -12,6 +10,18 @@ from evoharness.store.events import EpisodeEnded, HarnessSaved, StudyStarted, Up
 Values = dict[str, Any]
 IMPORTED = "imported"
 """The key of `Outcome.details` under which an imported episode keeps the measures it came with."""
+
+_UNREAD = {
+    "truncated": "truncated_turns",
+    "declined": "refused_turns",
+    "unparsable": "unparsable_turns",
+}
+_COUNTS = (
+    *(f"{verb}_calls" for verb in ("harness", *HARNESS_VERBS)),
+    *(f"{what}_after_{step}" for what in ("turns", "calls") for step in ("failure", "ok")),
+    "invalid_turns",
+    *_UNREAD.values(),
+)
 
 
 def of_study(event: StudyStarted, map_: str) -> Iterator[tuple[str, Values]]:
@@ -126,22 +136,20 @@ def of_usage(usage: Usage) -> Values:
 
 def _counts(turns: tuple[Turn, ...]) -> dict[str, int]:
     """Counted once here, so that no summary has to read the turns."""
-    calls = Counter(turn.verb for turn in turns if turn.is_call)
-    problems = Counter(turn.problem for turn in turns if turn.problem)
-    after = Counter(
-        (step.ok, following.is_call)
-        for step, following in pairwise(turns)
-        if step.is_step or step.problem == "inadmissible"
-    )
-    return {f"{verb}_calls": calls[verb] for verb in HARNESS_VERBS} | {
-        "turns": len(turns),
-        "harness_calls": calls.total(),
-        "invalid_turns": problems.total(),
-        "truncated_turns": problems["truncated"],
-        "refused_turns": problems["declined"],
-        "unparsable_turns": problems["unparsable"],
-        "turns_after_failure": after[False, True] + after[False, False],
-        "calls_after_failure": after[False, True],
-        "turns_after_ok": after[True, True] + after[True, False],
-        "calls_after_ok": after[True, True],
-    }
+    counts = dict.fromkeys(_COUNTS, 0) | {"turns": len(turns)}
+    after = ""
+    for turn in turns:
+        if after:
+            counts[f"turns_after_{after}"] += 1
+        if turn.is_call:
+            counts["harness_calls"] += 1
+            counts[f"{turn.verb}_calls"] += 1
+            if after:
+                counts[f"calls_after_{after}"] += 1
+        elif turn.problem:
+            counts["invalid_turns"] += 1
+            if column := _UNREAD.get(turn.problem):
+                counts[column] += 1
+        stepped = turn.is_step or turn.problem == "inadmissible"
+        after = ("ok" if turn.ok else "failure") if stepped else ""
+    return counts

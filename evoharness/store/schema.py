@@ -18,6 +18,7 @@ _CREATE = re.compile(
     r"([\s\S]*?);[ ]*(?:--.*)?$",
     re.MULTILINE,
 )
+_KEY = re.compile(r"PRIMARY KEY \((.*?)\)|(\w+) \w+ PRIMARY KEY(?! \()")
 _REMARK = re.compile(r"^ *(?!--)(\S.*?),? +-- (.+)$", re.MULTILINE)
 
 
@@ -65,6 +66,16 @@ def install(db: Connection, fingerprint: str) -> None:
 def ours() -> list[str]:
     """The names of our tables (with their schema) and views."""
     return [name for _, kind, name, _ in _CREATE.findall(source()) if kind != "MACRO"]
+
+
+@cache
+def primary_keys() -> dict[str, list[str]]:
+    """The primary key of each base table that has one. These are the tables that take Rows."""
+    found = {}
+    for _, kind, name, body in _CREATE.findall(source()):
+        if kind == "TABLE" and (key := _KEY.search(body)):
+            found[name.removeprefix("store.")] = re.findall(r"\w+", key[1] or key[2])
+    return found
 
 
 def _comments(db: Connection) -> Iterator[str]:

@@ -7,32 +7,29 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Connection
 from pydantic_core import to_json
 
+from evoharness.store import schema
+
 Values = Mapping[str, Any]
 
 
 class Tables:
     def __init__(self, db: Connection) -> None:
         self.db = db
-        here = "schema_name = 'store' AND database_name = current_database()"
         self.types: dict[str, dict[str, str]] = {}
         for table, column, type_ in db.execute(
-            f"SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE {here} "
-            "ORDER BY column_index"
+            """
+            SELECT table_name, column_name, data_type FROM duckdb_columns()
+            WHERE schema_name = 'store' AND database_name = current_database() ORDER BY column_index
+            """
         ).fetchall():
             self.types.setdefault(table, {})[column] = type_
-        self.keys: dict[str, list[str]] = dict(
-            db.execute(
-                "SELECT table_name, constraint_column_names FROM duckdb_constraints() "
-                f"WHERE {here} AND constraint_type = 'PRIMARY KEY'"
-            ).fetchall()
-        )
 
     def insert(self, table: str, rows: Sequence[Values]) -> None:
         """Upserts, if the table has a key. Unknown columns are ignored and absent ones are NULL.
 
         The rows travel as one JSON text, which DuckDB reads far faster than Python objects.
         """
-        if key := self.keys.get(table):
+        if key := schema.primary_keys().get(table):
             rows = list({tuple(row.get(column) for column in key): row for row in rows}.values())
         if rows:
             self.db.execute(

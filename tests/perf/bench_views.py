@@ -3,7 +3,7 @@
     python -m tests.perf.bench_views [EPISODES]
 
 A view is timed in full, into a temporary table, so that no column is skipped. `turns` is timed on a
-summary, since its rows are the raw data. Folding runs in processes of its own, for their peak memory.
+summary, since its rows are the raw data. Each fold has a process of its own, for its peak memory.
 """
 
 import multiprocessing
@@ -63,7 +63,7 @@ def folded(results, episodes, turns=TURNS):
     size = (results / "results.duckdb").stat().st_size
     print(
         f"{episodes:>9,} episodes of {len(turns):>2} turns: {seconds:6.1f} CPU-s "
-        f"({1e6 * seconds / episodes:.0f} µs each), peak {peak:.0f} MB, {size / 1e6:.0f} MB on disk",
+        f"({1e6 * seconds / episodes:.0f} µs each), peak {peak:.0f} MB, file {size / 1e6:.0f} MB",
         flush=True,
     )
 

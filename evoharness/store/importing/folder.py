@@ -1,23 +1,31 @@
 """Imports another results folder. Its journal joins ours, so its runs count as done."""
 
+import re
+import shutil
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from operator import eq
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from evoharness.core.errors import UserError
-from evoharness.store import journal
+from evoharness.core.errors import Halt, UserError
+from evoharness.core.identity import digest
+from evoharness.store import journal, schema
 from evoharness.store.events import (
     EpisodeEnded,
     Event,
     HarnessSaved,
     PartFinished,
+    Replied,
     Row,
     StudyStarted,
     Updated,
 )
 from evoharness.store.importing import studies
+
+_KEPT = ("policies", "queries")
+_CLOCKS = re.compile(r"(^|_)(time|seconds)$")
 
 
 def import_folder(
@@ -38,8 +46,8 @@ def import_folder(
             raise UserError(f"--study names one study, and {source} has {', '.join(theirs)}")
         [starts] = theirs.values()
         theirs = {studies.checked_name(study): [replace(start, study=study) for start in starts]}
-    pairs = [
-        (file, results / file.relative_to(source))
+    files = [
+        _File(file, results / file.relative_to(source), study)
         for file in journal.files(source)
         if file.relative_to(source / "journal").parts[0] != "studies"
     ]
@@ -50,16 +58,17 @@ def import_folder(
             for name, starts in theirs.items()
             for start in _new_maps(starts, ours.get(name, []), anchor_agents, anchor_evolvers)
         ]
-        changed = [(file, own) for file, own in pairs if sum(1 for _ in _lacking(file, own))]
-        for file, own in changed:
-            with studies.writer(own) as writer:
-                for event in _lacking(file, own):
+        changed = [file for file in files if sum(1 for _ in file.lacking())]
+        copied = _copy_the_rest(source, results)
+        for file in changed:
+            with studies.writer(file.ours) as writer:
+                for event in file.lacking():
                     writer.append(event)
         for start in maps:
             studies.write(results, start)
-    if not changed and not maps:
+    if not (changed or maps or copied):
         return [f"{results} already holds all of {source}. Nothing changed."]
-    return [f"Imported {len(changed):,} journal files, and the studies {', '.join(theirs)}."]
+    return [f"Imported {', '.join(theirs)}: {len(changed):,} journal files and {copied:,} others."]
 
 
 def _new_maps(
@@ -84,24 +93,58 @@ def _runs(start: StudyStarted) -> set[Hashable]:
     return {*parts, *start.members}
 
 
-def _lacking(theirs: Path, ours: Path) -> Iterator[Event]:
-    """Their events that our file lacks. Both may have run the same part, but must agree."""
-    if all(map(eq, journal.lines(theirs), journal.lines(ours))):
-        yield from islice(journal.read(theirs), studies.length(ours), None)
-        return
-    known = dict(map(_claim, journal.read(ours)))
-    for event in journal.read(theirs):
-        subject, result = _claim(event)
-        if known.get(subject, result) != result or (
-            isinstance(event, Row) and subject not in known
-        ):
+def _copy_the_rest(source: Path, results: Path) -> int:
+    """Trained policies and saved queries that we lack. Each arrives whole or not at all."""
+    wanted = (found for folder in _KEPT for found in sorted((source / folder).glob("[!.]*")))
+    lacking = [found for found in wanted if not (results / found.relative_to(source)).exists()]
+    for found in lacking:
+        target = results / found.relative_to(source)
+        try:
+            target.parent.mkdir(exist_ok=True)
+            with TemporaryDirectory(prefix=".", dir=target.parent) as folder:
+                copy = Path(folder) / found.name
+                if found.is_dir():
+                    shutil.copytree(found, copy, symlinks=True)
+                else:
+                    shutil.copyfile(found, copy)
+                copy.rename(target)
+        except OSError as error:
+            raise Halt(f"cannot copy {found} to {target}: {error}") from None
+    return len(lacking)
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    theirs: Path
+    ours: Path
+    study: str | None
+    """The new name of their one study."""
+
+    def lacking(self) -> Iterator[Event]:
+        """Their events that our file lacks. Both may have done the same work, but must agree."""
+        if all(map(eq, self._events(), journal.read(self.ours))):
+            yield from islice(self._events(), studies.length(self.ours), None)
+            return
+        known = dict(map(_claim, journal.read(self.ours)))
+        final = dict(map(_claim, self._events()))
+        if any(known.get(subject, result) != result for subject, result in final.items()):
             raise UserError(
-                f"{theirs} and {ours} are the same work with different results, so nothing was "
-                "imported. Keep the two apart: `--results` reads either folder."
+                f"{self.theirs} and {self.ours} are the same work with different results, so "
+                "nothing was imported. Keep the two apart: `--results` reads either folder."
             )
-        overtaken = isinstance(event, EpisodeEnded) and ("episode", event.episode_id) in known
-        if subject not in known and not overtaken:
-            yield event
+        for event in self._events():
+            scored = isinstance(event, EpisodeEnded) and ("episode", event.episode_id) in known
+            if _claim(event)[0] not in known and not scored:
+                yield event
+
+    def _events(self) -> Iterator[Event]:
+        for event in journal.read(self.theirs):
+            if self.study and isinstance(event, Replied) and event.study:
+                yield replace(event, study=self.study)
+            elif self.study and isinstance(event, Row) and "study" in event.values:
+                yield replace(event, values=event.values | {"study": self.study})
+            else:
+                yield event
 
 
 def _claim(event: Event) -> tuple[Hashable, Hashable]:
@@ -116,5 +159,12 @@ def _claim(event: Event) -> tuple[Hashable, Hashable]:
             return ("harness", event.harness_id), None
         case PartFinished():
             return "finished", event.harness
+        case Row():
+            key = [
+                event.values.get(column) for column in schema.primary_keys().get(event.table, ())
+            ]
+            # Two machines never agree on how long something took.
+            values = {k: v for k, v in event.values.items() if not _CLOCKS.search(k)}
+            return (event.table, digest(key or values)), digest(values)
         case _:
             return hash(journal.encode(event)), None
