@@ -39,7 +39,7 @@ hints AS (
     FROM seen LEFT JOIN (
         SELECT episode_id, turn, unnest(shown) AS id FROM store.turns WHERE verb = 'recall'
     ) USING (episode_id, id)
-    WHERE contains(spaced_words(objective), thing)
+    WHERE length(trim(thing)) > 1 AND contains(spaced_words(objective), thing)
     GROUP BY episode_id, id, places
 ),
 moves AS (

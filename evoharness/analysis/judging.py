@@ -101,7 +101,7 @@ class Judge:
         verdicts = sorted(judged.verdicts, key=lambda verdict: verdict.instruction)
         if [verdict.instruction for verdict in verdicts] != list(range(1, len(rubric) + 1)):
             raise Unreadable("the reply does not give one verdict for each instruction")
-        counts = Counter(
+        counts = Counter[str](
             verdict.verdict
             for verdict, instruction in zip(verdicts, rubric, strict=True)
             if instruction.kind != "optional" or verdict.verdict in ("followed", "violated")

@@ -1,0 +1,81 @@
+"""`export harness`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evoharness.cli.common import DEFAULT_RESULTS, Results, say
+from evoharness.core.errors import UserError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+Label = Annotated[str | None, typer.Option(help="Narrows the choice to one run.")]
+_AXES = ("study", "benchmark", "agent", "evolver", "seed")
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
+    id_: Annotated[str | None, typer.Option("--id", help="A run's id or a harness's.")] = None,
+    study: Label = None,
+    benchmark: Label = None,
+    agent: Label = None,
+    evolver: Label = None,
+    seed: Annotated[int | None, typer.Option(help="Narrows the choice to one run.")] = None,
+    results: Results = DEFAULT_RESULTS,
+) -> None:
+    """Write a run's last harness to a folder in the Agent Skills layout."""
+    from pydantic import TypeAdapter
+
+    from evoharness.analysis.database import connect
+    from evoharness.core.harness import Harness
+    from evoharness.store.skills import write_folder
+
+    given = zip(_AXES, (study, benchmark, agent, evolver, seed), strict=True)
+    labels = {axis: value for axis, value in given if value is not None}
+    if id_ and labels:
+        raise UserError("give either --id or labels such as --agent, not both")
+    with connect(results) as db:
+        id_ = id_ or _run_labelled(db, labels)
+        query = "SELECT prompt, entries, retrieval FROM store.harnesses WHERE harness = ?"
+        row = db.execute(query, [_last_harness(db, id_) or id_]).fetchone()
+    if row is None:
+        raise UserError(f"no harness is stored for {id_}")
+    stored = {"prompt": row[0], "entries": json.loads(row[1]), "retrieval": json.loads(row[2])}
+    harness = TypeAdapter(Harness).validate_python(stored)
+    write_folder(harness, folder.expanduser())
+    say(f"Wrote the harness {harness.id}, with {len(harness.visible)} entries as skills.")
+    typer.echo(folder)
+
+
+def _run_labelled(db: "Connection", labels: dict[str, Any]) -> str:
+    """The baseline is seldom what is meant, so it counts only when nothing else fits."""
+    where = " AND ".join(["true", *(f"{axis} = ${axis}" for axis in labels)])
+    query = f"SELECT DISTINCT {', '.join(_AXES)}, run_id FROM parts WHERE {where}"
+    found = db.execute(query, labels).fetchall()
+    found = [row for row in found if row[_AXES.index("evolver")] != "none"] or found
+    if not found:
+        wanted = " ".join(f"--{axis} {value}" for axis, value in labels.items())
+        raise UserError(f"no run fits {wanted or 'here'}; the view `runs` lists them all")
+    if len(runs := {row[-1] for row in found}) > 1:
+        choices = {axis: sorted({row[n] for row in found}) for n, axis in enumerate(_AXES)}
+        open_ = [f"--{a} ({', '.join(map(str, c))})" for a, c in choices.items() if len(c) > 1]
+        raise UserError(f"{len(runs)} runs fit. Choose with {', '.join(open_)}")
+    return str(runs.pop())
+
+
+def _last_harness(db: "Connection", run_id: str) -> str | None:
+    [(finished, latest)] = db.execute(
+        """
+        SELECT
+            (SELECT any_value(harness) FROM store.finishes WHERE run_id = $run),
+            (SELECT arg_max(harness, batch) FROM store.updates WHERE run_id = $run)
+        """,
+        {"run": run_id},
+    ).fetchall()
+    if latest and not finished:
+        say("warning: the run is still evolving, so this is not its final harness")
+    harness: str | None = finished or latest
+    return harness

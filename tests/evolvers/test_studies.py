@@ -1,0 +1,35 @@
+"""The shipped studies that compare evolvers."""
+
+from evoharness.core import registry
+from evoharness.store.events import EpisodeEnded, Updated
+from evoharness.study.load import find, load
+from evoharness.study.plan import Plan
+from tests.support.studies import VAULT, cross, events, write_study
+
+
+def test_updating_vs_benefit_has_seven_models_in_two_blocks(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
+    path = find("updating-vs-benefit")
+    assert len([spec.build(label) for label, spec in load(path).benchmarks.items()]) == 3
+    study = load(path, [f"benchmarks={{vault: {{kind: '{VAULT}'}}}}", "protocol={evolve: {}}"])
+    pairs = {(p.cell.agent, p.cell.evolver) for p in Plan(study, tmp_path).cells()}
+    assert len({spec.build(label)[1].model for label, spec in study.evolvers.items()}) == 7
+    assert len(pairs) == 3 * 7 + 3 * 3 + 6
+    assert study.anchors.agents == study.anchors.evolvers == ("opus", "sonnet", "qwen3-235b")
+
+
+def test_baselines_has_every_method_with_one_model():
+    built = {label: spec.build(label) for label, spec in load(find("baselines")).evolvers.items()}
+    assert built.keys() == registry.names("evolver").keys()
+    assert len({model.model_dump_json() for _, model in built.values() if model}) == 1
+
+
+def test_each_heir_of_the_transplant_study_plays_under_its_donors_final_harness(tmp_path):
+    keys = load(find("transplant")).model_dump(mode="json", exclude_unset=True)
+    protocol = {"evolve": {"tasks": 2}, "evaluate": {"splits": ["seen"], "tasks": 1}}
+    keys |= {"benchmarks": {"household": {}}, "protocol": protocol, "seeds": [0]}
+    assert not cross(write_study(tmp_path, **keys)).unfinished
+    finals = [update.after for update in events(tmp_path, Updated)]
+    under = [e for e in events(tmp_path, EpisodeEnded) if e.episode.harness in finals]
+    # Four donors on one held-out task, and three heirs on all three tasks.
+    assert len(finals) == 4 and len(under) == 4 + 3 * 3
