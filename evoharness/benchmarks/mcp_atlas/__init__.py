@@ -1,0 +1,5 @@
+"""MCP-Atlas."""
+
+from evoharness.benchmarks.mcp_atlas.benchmark import MCPAtlas
+
+__all__ = ["MCPAtlas"]

@@ -1,0 +1,216 @@
+"""Requests that take several MCP servers to answer. A model judges the answer's claims."""
+
+import time
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from evoharness.benchmarks.base import Feedback, Reference, ToolBenchmark, clip, some
+from evoharness.benchmarks.beliefs import ToolBelief
+from evoharness.benchmarks.files import folder_digest, read_records
+from evoharness.benchmarks.mcp_atlas.judge import PROMPTS, judge
+from evoharness.benchmarks.mcp_atlas.records import Row, server_of
+from evoharness.benchmarks.mcp_atlas.servers import Server, offline_servers
+from evoharness.benchmarks.sandbox import SANDBOXES, Sandbox, SandboxName, docker
+from evoharness.core.components import Environment
+from evoharness.core.errors import InfraError, UserError, require
+from evoharness.core.identity import digest
+from evoharness.core.records import Action, Observation, Outcome, Task, Tool, ToolCall
+from evoharness.core.requests import Flow
+from evoharness.core.settings import ModelSpec, UserPath
+from evoharness.core.templates import prompts_digest
+
+
+class Toolbox(Protocol):
+    """Servers of our own, or the HTTP service."""
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    def call(self, tool: str, arguments: dict[str, Any], timeout_s: float) -> Observation: ...
+
+    def close(self) -> None: ...
+
+
+class MCPAtlas(ToolBenchmark):
+    # Each task's digest covers the files and the servers that it is given.
+    incidental = ToolBenchmark.incidental | {"files", "servers", "url", "skip_unserved"}
+    instructions = (
+        "Answer the user's request, using the tools to find the facts. Some tools are of no use "
+        "for it. You cannot ask the user anything. Only your final answer is read, so put every "
+        "requested figure and name in it."
+    )
+    advice: ClassVar[dict[str, str]] = {
+        "track": "Give a tool's name or a word to see the earlier results that mention it.",
+        "commit": "Use it for each part of a request that has several.",
+        "recall": "Ask at the start, and when a tool keeps failing.",
+        "note": "Record how a tool behaves, not this request's answer.",
+    }
+
+    data: str
+    """The tasks: a CSV, JSON Lines or Parquet file, or a data set on the Hub."""
+    judge: ModelSpec
+    threshold: float = Field(0.75, gt=0, le=1)
+    """The coverage of claims that passes."""
+    files: UserPath | None = None
+    """Copied to /data for each episode. Left out, it is the folder `data` beside the tasks."""
+    servers: dict[str, Server] = Field(default_factory=dict)
+    """By name. They add to, or replace, the offline servers that are built in."""
+    url: str | None = None
+    """MCP-Atlas's HTTP service, in place of `servers`."""
+    skip_unserved: bool = False
+    """Leave out the tasks that need a server which is not there."""
+    max_tool_calls: PositiveInt = 100
+    time_limit_s: float = Field(1800, gt=0)
+    """For all of an episode's tool calls together."""
+    sandbox: SandboxName = "bubblewrap"
+    feedback: Feedback = "full"
+    max_steps: PositiveInt = 256
+    max_output: PositiveInt = 100_000
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _greedy(cls, given: Any) -> Any:
+        spec = {"model": given} if isinstance(given, str) else given
+        # Providers refuse a temperature beside thinking.
+        plain = isinstance(spec, dict) and not (spec.get("thinking") or spec.get("effort"))
+        return {"temperature": 0} | spec if plain else spec
+
+    @model_validator(mode="after")
+    def _one_route(self) -> Self:
+        if self.url and (self.servers or self.files):
+            raise ValueError("the service at `url` has its own servers and files: drop either")
+        if odd := [name for name in self.servers if "_" in name]:
+            raise ValueError(f"a server's name ends at its first underscore: rename {odd[0]}")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"service": bool(self.url), "prompts": prompts_digest(PROMPTS)}
+
+    def open(self, task: Task) -> "_Request":
+        row = self._rows[task.id]
+        request = _Request(self, row, self._toolbox(row))
+        if not request.tools:
+            request.close()
+            raise InfraError(f"no server has any of the task's tools: {some(row.enabled_tools)}")
+        return request
+
+    def belief(self) -> ToolBelief:
+        return ToolBelief()
+
+    def judge_model(self) -> ModelSpec:
+        return self.judge
+
+    def reference(self, task: Task) -> Reference:
+        row = self._rows[task.id]
+        calls = (ToolCall(f"call_{i}", c.name, c.arguments) for i, c in enumerate(row.calls))
+        return Reference(tuple(calls), "\n".join(row.gtfa_claims))
+
+    @property
+    def label_note(self) -> str:
+        return "shared state" if self.url else "unsandboxed" if self.sandbox == "none" else ""
+
+    def _listing(self) -> Mapping[Task, Set[str]]:
+        rows = list(self._rows.values())
+        require("mcp", "mcp")
+        served = self._service_servers() if self.url else self._own_servers()
+        lacking = {row.task: gap for row in rows if (gap := _unserved(row, served.keys()))}
+        if lacking and (not self.skip_unserved or len(lacking) == len(rows)):
+            raise UserError(
+                f"{'url' if self.url else 'servers'}: {len(lacking)} of {len(rows)} tasks "
+                f"({some(lacking, 3)}) need servers that are not there: "
+                f"{some(sorted(set().union(*lacking.values())), 12)}. Add them, choose tasks "
+                "with `only`, or set `skip_unserved: true`"
+            )
+        rows = [row for row in rows if row.task not in lacking]
+        for name in sorted({name for row in rows for name in row.offered} & self._servers.keys()):
+            self._servers[name].check(name, self.sandbox)
+        files = self._files and folder_digest(self._files)
+        listing = {}
+        for row in rows:
+            given = {name: served[name] for name in row.offered if name in served}
+            drawn = row.needed or list(given)
+            listing[Task(row.task, drawn[0], digest(row, given, files))] = set(drawn)
+        return listing
+
+    def _own_servers(self) -> dict[str, object]:
+        SANDBOXES[self.sandbox].check()
+        if self._files and not self._files.is_dir():
+            raise UserError(f"files: there is no folder {self._files}")
+        return {name: server.identity() for name, server in self._servers.items()}
+
+    def _service_servers(self) -> dict[str, object]:
+        from evoharness.benchmarks.mcp_atlas.service import Service
+
+        try:
+            return dict.fromkeys(server_of(tool.name) for tool in Service(str(self.url)).tools)
+        except InfraError as error:
+            raise UserError(f"url: {error}") from error
+
+    def _toolbox(self, row: Row) -> Toolbox:
+        from evoharness.benchmarks.mcp_atlas.direct import Direct
+        from evoharness.benchmarks.mcp_atlas.service import Service
+
+        if self.url:
+            return Service(self.url)
+        offered = {name: self._servers[name] for name in row.offered if name in self._servers}
+        return Direct(offered, self._files, self._confine)
+
+    def _confine(self, server: Server, data: Path) -> Sandbox:
+        if self.sandbox == "docker":
+            docker.pull(server.image)
+        plan = server.plan(data, self.sandbox, self.memory_mb, network=self.network)
+        return SANDBOXES[self.sandbox](plan)
+
+    @cached_property
+    def _rows(self) -> dict[str, Row]:
+        return self._chosen(read_records("data", self.data, Row, hub_split="train"))
+
+    @cached_property
+    def _servers(self) -> dict[str, Server]:
+        built_in = {} if self.url or self.sandbox == "docker" else offline_servers()
+        return built_in | self.servers
+
+    @cached_property
+    def _files(self) -> Path | None:
+        beside = Path(self.data).expanduser().absolute().parent / "data"
+        return self.files or (beside if beside.is_dir() and not self.url else None)
+
+
+class _Request(Environment):
+    def __init__(self, benchmark: MCPAtlas, row: Row, toolbox: Toolbox) -> None:
+        self._benchmark, self._row, self._toolbox = benchmark, row, toolbox
+        self._calls, self._left_s = 0, benchmark.time_limit_s
+        self.tools = [tool for tool in toolbox.tools if tool.name in row.enabled_tools]
+        self.objective = row.prompt.strip()
+        self.opening = Observation(f"You may make up to {benchmark.max_tool_calls} tool calls.")
+
+    def step(self, action: Action) -> Observation:
+        limits = self._benchmark
+        if all(tool.name != action.name for tool in self.tools):
+            return Observation(f"{action.name} is not enabled for this task.", ok=False)
+        if self._calls >= limits.max_tool_calls:
+            return Observation("No tool calls are left. Submit your answer.", ok=False)
+        self._calls += 1
+        started, timeout_s = time.monotonic(), min(limits.call_timeout_s, self._left_s)
+        seen = self._toolbox.call(action.name, action.arguments, timeout_s)
+        self._left_s -= time.monotonic() - started
+        return replace(seen, text=clip(seen.text, limits.max_output), timed_out=self._left_s <= 0)
+
+    def grade(self, answer: str) -> Flow[Outcome]:
+        how = self._benchmark
+        return judge(self._row.gtfa_claims, answer, how.judge.model, how.threshold, how.feedback)
+
+    def close(self) -> None:
+        self._toolbox.close()
+
+
+def _unserved(row: Row, served: Set[str]) -> set[str]:
+    """With no reference solution to say which servers matter, any one of them will do."""
+    if row.needed:
+        return set(row.needed) - served
+    return set() if served & set(row.offered) else set(row.offered)

@@ -1,0 +1,5 @@
+"""SkillsBench."""
+
+from evoharness.benchmarks.skillsbench.benchmark import SkillsBench
+
+__all__ = ["SkillsBench"]

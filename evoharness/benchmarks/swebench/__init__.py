@@ -1,0 +1,5 @@
+"""SWE-bench Verified."""
+
+from evoharness.benchmarks.swebench.benchmark import SWEBench
+
+__all__ = ["SWEBench"]

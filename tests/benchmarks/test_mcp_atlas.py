@@ -1,0 +1,216 @@
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import psutil
+import pytest
+
+from evoharness.benchmarks.mcp_atlas import MCPAtlas
+from evoharness.benchmarks.mcp_atlas.judge import judge, read_verdict
+from evoharness.core.errors import InfraError, UserError
+from evoharness.core.records import Reply
+from evoharness.core.requests import drive
+from tests.support.tool_tasks import ALL_SEEN, LEDGER, atlas_row, mcp_atlas, need, opened, use
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+def test_each_episode_has_its_own_state(tmp_path, sandbox):
+    benchmark = MCPAtlas(**mcp_atlas(tmp_path), sandbox=sandbox)
+    with opened(benchmark) as first, opened(benchmark) as second:
+        assert use(first, "ledger_add", amount=5).ok
+        assert [use(request, "ledger_total").text for request in (first, second)] == ["42", "37"]
+    assert (tmp_path / "data/ledger.txt").read_text() == "30\n7\n"
+    assert benchmark.label_note == {"bubblewrap": "", "none": "unsandboxed"}[sandbox]
+
+
+def test_the_tool_list_and_the_budget_are_enforced(tmp_path):
+    with opened(MCPAtlas(**mcp_atlas(tmp_path), max_tool_calls=2)) as request:
+        assert not {"ledger_erase", "absent_search"} & {tool.name for tool in request.tools}
+        assert "not enabled" in use(request, "ledger_erase").text
+        assert not use(request, "ledger_add", amount="five").ok
+        assert use(request, "ledger_total").text == "37"
+        assert "No tool calls are left" in use(request, "ledger_total").text
+
+
+def test_a_server_gets_only_the_keys_that_it_names_and_they_are_not_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEDGER_KEY", "made-up-one")
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-two")
+    settings = mcp_atlas(tmp_path) | {"servers": {"ledger": LEDGER | {"keys": ["LEDGER_KEY"]}}}
+    with opened(MCPAtlas(**settings)) as request:
+        variables = json.loads(use(request, "ledger_variables").text)
+    assert variables["LEDGER_KEY"] == "[key]" and "OPENAI_API_KEY" not in variables
+
+
+def test_a_slow_tool_is_the_agents_problem_and_a_dead_server_is_not(tmp_path):
+    settings = mcp_atlas(tmp_path)
+    with opened(MCPAtlas(**settings, time_limit_s=0.2)) as request:
+        seen = use(request, "ledger_wait")
+        assert seen.timed_out and not seen.ok
+    with opened(MCPAtlas(**settings)) as request, pytest.raises(InfraError, match="ledger stopped"):
+        use(request, "ledger_crash")
+    broken = MCPAtlas(**settings | {"servers": {"ledger": {"command": ["no-such-server"]}}})
+    with pytest.raises(InfraError, match=r"did not start: .*no-such-server"), opened(broken):
+        pass
+
+
+def test_closing_interrupts_a_call(tmp_path):
+    with opened(MCPAtlas(**mcp_atlas(tmp_path))) as request, pytest.raises(InfraError):
+        threading.Timer(0.2, request.close).start()
+        use(request, "ledger_wait")
+
+
+@pytest.mark.slow
+def test_no_server_is_left_when_the_study_is_killed(tmp_path):
+    marker = str(tmp_path / "marker")
+    server = LEDGER | {"command": [*LEDGER["command"], marker]}
+    (tmp_path / "settings").write_text(
+        json.dumps(mcp_atlas(tmp_path) | {"servers": {"ledger": server}})
+    )
+    program = (
+        "import json, sys; from tests.support.tool_tasks import *\n"
+        "from evoharness.benchmarks.mcp_atlas import MCPAtlas\n"
+        "with opened(MCPAtlas(**json.load(open(sys.argv[1])))) as request:\n"
+        "    print(flush=True); use(request, 'ledger_wait')"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "settings"]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE) as study:
+        study.stdout.readline()
+        left = [p for p in psutil.Process(study.pid).children(True) if marker in p.cmdline()]
+        study.kill()
+    _, alive = psutil.wait_procs(left, timeout=10)
+    assert left and all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_tasks_without_their_servers_are_never_dropped_silently(tmp_path):
+    settings = mcp_atlas(tmp_path, [atlas_row(1), atlas_row(2, [("maps_route", {})])])
+    with pytest.raises(UserError, match=r"^servers: 1 of 2 tasks \(ledger-2\) need .*: maps"):
+        MCPAtlas(**settings).tasks("seen")
+    assert [t.id for t in MCPAtlas(**settings, skip_unserved=True).tasks("seen")] == ["ledger-1"]
+
+
+def test_the_judge_threshold_and_files_are_part_of_a_runs_identity(tmp_path):
+    settings = mcp_atlas(tmp_path)
+    plain = MCPAtlas(**settings)
+    assert plain.judge_model().temperature == 0
+    for change in ({"judge": "openai/other"}, {"threshold": 0.5}, {"max_tool_calls": 5}):
+        assert MCPAtlas(**settings | change).identity() != plain.identity()
+    moved = {"judge": {"model": "openai/judge", "base_url": "http://127.0.0.1:1"}}
+    assert MCPAtlas(**settings | moved).identity() == plain.identity()
+    before = plain.tasks("seen")
+    (tmp_path / "data/ledger.txt").write_text("1\n")
+    assert MCPAtlas(**settings).tasks("seen") != before
+
+
+def judged(answer, *replies, threshold=0.75, level="full"):
+    prompts, left = [], iter(replies)
+
+    def reply(ask):
+        prompts.append(ask.messages[0].content)
+        return Reply(next(left))
+
+    return drive(judge(["First.", "Second."], answer, "ours", threshold, level), reply), prompts
+
+
+def test_claims_are_judged_one_at_a_time_and_averaged():
+    outcome, prompts = judged("An answer.", "fulfilled", "partially_fulfilled")
+    assert (outcome.success, outcome.score) == (True, 0.75)
+    assert (outcome.details["judge"], outcome.details["threshold"]) == ("ours", 0.75)
+    assert "Second." not in prompts[0] and "First." not in prompts[1]
+    assert "partially_fulfilled: Second." in outcome.feedback
+    strict, _ = judged(
+        "An answer.", "fulfilled", "partially_fulfilled", threshold=1, level="counts"
+    )
+    assert (strict.success, strict.feedback) == (False, "Coverage 0.75 over 2 claims.")
+
+
+@pytest.mark.parametrize("answer", [" ", "ERROR: no reply"])
+def test_no_answer_scores_zero_unjudged(answer):
+    outcome, prompts = judged(answer)
+    assert (outcome.score, prompts) == (0, [])
+
+
+def test_a_judge_without_a_verdict_is_asked_again_and_then_is_an_error():
+    assert judged("An answer.", "Hmm.", "fulfilled", "fulfilled")[0].score == 1
+    with pytest.raises(InfraError, match="the judge gave no verdict"):
+        judged("An answer.", "Hmm.", "Hmm.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ('```json\n{"reason": "Not fulfilled? It is.", "verdict": "fulfilled"}\n```', "fulfilled"),
+        ("<think>verdict: fulfilled</think>**Verdict:** Not Fulfilled", "not_fulfilled"),
+        ("Partially fulfilled.", "partially_fulfilled"),
+        ("<think>verdict: fulfilled", None),
+        ("The claim is hardly fulfilled", None),
+        ('{"verdict": "fulfilled, partially_fulfilled or not_fulfilled"}', None),
+        ("verdict: fulfilled\nverdict: not_fulfilled", None),
+    ],
+)
+def test_a_verdict_is_read_only_where_it_is_plain(reply, verdict):
+    assert (read_verdict(reply) or [None])[0] == verdict
+
+
+@pytest.fixture
+def service():
+    """A stand-in for the HTTP service, by its documented routes."""
+    calls = []
+
+    class Routes(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status, reply = 200, [{"name": f"ledger_{n}", "inputSchema": {}} for n in NAMES]
+            if self.path == "/call-tool":
+                calls.append(body)
+                status, reply = REPLIES[body["tool_name"].removeprefix("ledger_")]
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Routes) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", calls
+        server.shutdown()
+
+
+REPLIES = {
+    "total": (200, [{"type": "text", "text": "37"}, {"type": "image", "data": "AAAA"}]),
+    "add": (500, {"detail": "amount is required"}),
+    "crash": (502, "Bad gateway"),
+}
+NAMES = [*REPLIES, "erase"]
+
+
+def test_the_service_is_called_uncached_and_labelled(tmp_path, service):
+    url, calls = service
+    benchmark = MCPAtlas(**mcp_atlas(tmp_path) | {"servers": {}, "url": url})
+    assert benchmark.label_note == "shared state"
+    with opened(benchmark) as request:
+        assert use(request, "ledger_total").text == "37\n[image content]"
+        assert use(request, "ledger_add").text == "Error: amount is required"
+        assert not use(request, "ledger_erase").ok
+        with pytest.raises(InfraError, match="502"):
+            use(request, "ledger_crash")
+    assert [call["use_cache"] for call in calls] == [False] * 3
+
+
+def test_the_real_sample_is_read(shared_data):
+    need("bubblewrap", "mcp")
+    data = str(shared_data / "mcp-atlas" / "sample_tasks.csv")
+    benchmark = MCPAtlas(data=data, judge="openai/judge", skip_unserved=True, **ALL_SEEN)
+    [task] = benchmark.tasks("seen")
+    assert (task.id, len(benchmark.reference(task).calls)) == ("6888e207a34beb25cfedda3b", 5)
+
+
+@pytest.mark.slow
+def test_a_published_server_is_installed_and_called(tmp_path):
+    calls = [("calculator_calculate", {"expression": "6 * 7"})]
+    row = atlas_row(1, calls, ENABLED_TOOLS='["calculator_calculate"]')
+    with opened(MCPAtlas(**mcp_atlas(tmp_path, [row]))) as request:
+        assert use(request, "calculator_calculate", expression="6 * 7").text == "42"
