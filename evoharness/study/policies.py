@@ -1,8 +1,6 @@
 """Trains a study's policies, and turns `policy/NAME` into an agent."""
 
-import asyncio
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -10,16 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from evoharness.core.errors import InfraError, UserError
+from evoharness.core.errors import UserError
 from evoharness.core.records import Task
 from evoharness.core.settings import AgentSettings, ModelSpec, Price
 from evoharness.store.events import Member
-from evoharness.study.budget import spent_by
+from evoharness.study.executors import Job
 from evoharness.study.mistakes import choose, field
-from evoharness.study.runner import run_loop
 from evoharness.study.runs import Agent, Method, Run, Stage, Start, benchmark_identity, make_run
 from evoharness.study.spec import AgentSpec, Transplant
-from evoharness.study.workers import Workers, cores
 from evoharness.training import checkpoints, job, launch, layout
 from evoharness.training.errors import Diverged
 from evoharness.training.job import Training
@@ -32,7 +28,7 @@ if TYPE_CHECKING:
 PREFIX = "policy/"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Planned:
     """A training, and the run that collects its demonstrations."""
 
@@ -88,11 +84,11 @@ def members(plan: "Plan") -> list[Member]:
     ]
 
 
-def describe(plan: "Plan") -> list[str]:
+def describe(plan: "Plan", names: Collection[str] | None = None) -> list[str]:
     """Lines for --dry-run."""
     lines = []
-    for name in plan.study.policies:
-        seeds = [each for each in _all(plan) if each.training.name == name]
+    for name in plan.study.policies if names is None else names:
+        seeds = _all(plan, [name])
         states = ", ".join(f"seed {each.training.seed} {_state(each.training)}" for each in seeds)
         lines.append(f"policy {name}: {states}")
         if demos := seeds[0].demos:
@@ -102,12 +98,23 @@ def describe(plan: "Plan") -> list[str]:
     return lines
 
 
-def train(session: "Session", until: str | None = None) -> None:
+def failure(plan: "Plan", name: str, seed: int) -> str:
+    """Why a training diverged, or nothing."""
+    return planned(plan, name, seed).training.failure()
+
+
+def train(
+    session: "Session", until: str | None = None, names: Collection[str] | None = None
+) -> None:
     """Train what is missing. What cannot be finished goes into `session.unfinished`."""
-    wanted = _all(session.plan)
+    wanted = _all(session.plan, names)
     if not all(cell.selected for cell in session.cells):
-        named = " ".join(cell.run.agent.model_id for cell in session.cells if cell.selected)
-        wanted = [each for each in wanted if each.training.id in named]
+        cells = [each.cell for each in session.cells if each.selected]
+        used = {(session.study.agents[cell.agent].model, cell.seed) for cell in cells}
+        needed = [
+            planned(session.plan, m[len(PREFIX) :], s) for m, s in used if m.startswith(PREFIX)
+        ]
+        wanted = [each for each in wanted if each in needed]
     train_all(session, wanted, until)
 
 
@@ -120,7 +127,8 @@ def train_all(session: "Session", wanted: Sequence[Planned], until: str | None =
     if until != "demos":
         for each in todo:
             with field(f"policies.{each.training.name}"):
-                launch.check_machine(each.training.policy.hardware)
+                launch.check_installed(each.training.policy.hardware)
+                session.executor.check(each.training.policy.hardware.gpus)
     runs = [each.demos for each in todo if each.demos and not each.training.finished("sft")]
     problems = session.execute(runs, "demonstrations")
     ready = []
@@ -129,50 +137,35 @@ def train_all(session: "Session", wanted: Sequence[Planned], until: str | None =
             session.unfinished[_label(each.training)] = f"demonstrations: {problem}"
         else:
             ready.append(each.training)
-    stages: list[job.Stage] = [] if until == "demos" else ["sft", last]
-    for stage in stages:
-        left = {t.stage_id(stage): t for t in reversed(ready) if not t.finished(stage)}
-        outcomes = _run_all(session, list(reversed(left.values())), stage)
-        failed = {id_: why for id_, why in zip(reversed(left), outcomes, strict=True) if why}
-        for training in ready:
-            if problem := failed.get(training.stage_id(stage)):
-                session.unfinished[_label(training)] = problem
-        ready = [training for training in ready if training.stage_id(stage) not in failed]
+    for stage in () if until == "demos" else ("sft", last):
+        ready = _run_stage(session, ready, stage)
 
 
-def _run_all(session: "Session", trainings: list[Training], stage: job.Stage) -> list[str]:
-    """Side by side if each needs one core and no budget, and otherwise in turn."""
-    budget = session.budget
-    small = all(t.nano and t.policy.hardware.ranks == 1 > t.policy.hardware.gpus for t in trainings)
-    if small and budget is None and min(cores(), len(trainings)) > 1:
-        return run_loop(_side_by_side(trainings, stage))
-    outcomes = []
+def _run_stage(session: "Session", trainings: list[Training], stage: job.Stage) -> list[Training]:
+    """Returns those that got through it."""
+    jobs: dict[str, Job[str]] = {}
     for training in trainings:
-        allowance = budget.limit - budget.spent if budget else None
-        outcomes.append(_attempt(replace(training, allowance_usd=allowance), stage))
-        if budget:
-            budget.spent = spent_by(session.study.name, session.results)
-    return outcomes
-
-
-async def _side_by_side(trainings: list[Training], stage: job.Stage) -> list[str]:
-    with closing(Workers()) as workers:
-        return await asyncio.gather(*(workers.submit(_attempt, t, stage) for t in trainings))
+        if not training.finished(stage):
+            work = partial(_attempt, replace(training, budget=session.budget), stage)
+            jobs.setdefault(training.stage_id(stage), Job(work, training.policy.hardware.gpus))
+    problems = session.run_jobs(jobs)
+    for training in trainings:
+        if problem := problems.get(training.stage_id(stage)):
+            session.unfinished[_label(training)] = str(problem)
+    return [training for training in trainings if training.finished(stage)]
 
 
 def _attempt(training: Training, stage: job.Stage) -> str:
-    """Why the stage is unfinished, or nothing."""
     try:
         training.run(until=stage)
     except Diverged as error:
         return f"diverged: {error}"
-    except InfraError as error:
-        return str(error)
     return ""
 
 
-def _all(plan: "Plan") -> list[Planned]:
-    found = (planned(plan, name, seed) for name in plan.study.policies for seed in plan.study.seeds)
+def _all(plan: "Plan", names: Collection[str] | None = None) -> list[Planned]:
+    names = plan.study.policies if names is None else names
+    found = (planned(plan, name, seed) for name in names for seed in plan.study.seeds)
     return list({(each.training.name, each.training.seed): each for each in found}.values())
 
 
@@ -262,6 +255,8 @@ def _checkpoint(training: Training, name: str) -> tuple[str, Path]:
 def _state(training: Training) -> str:
     if training.finished():
         return "reused"
+    if training.failure():
+        return "diverged"
     if done := checkpoints.saved(training.folder()):
         return f"resumed after update {max(done)}"
     return "new, from the cached SFT" if training.finished("sft") else "new"

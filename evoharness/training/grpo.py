@@ -1,5 +1,6 @@
 """The second stage: play a batch, learn from it, consolidate the harness, validate, save."""
 
+import math
 import resource
 import sys
 import time
@@ -21,6 +22,7 @@ from evoharness.core.update import disclosed, update
 from evoharness.store import journal
 from evoharness.training import checkpoints, curves, network
 from evoharness.training.checkpoints import Checkpoint, Scores
+from evoharness.training.errors import Diverged
 from evoharness.training.job import Training
 from evoharness.training.learner import Learner
 from evoharness.training.rollouts import Player, Rollout
@@ -97,7 +99,10 @@ class _Loop:
         episodes, played = [rollout.episode for rollout in rollouts], time.monotonic()
 
         measures = [curves.measure(job, episode, at.update) for episode in episodes]
-        weights = advantages([measured["reward"] for measured in measures], grpo.group)
+        rewards = [measured["reward"] for measured in measures]
+        if not math.isfinite(sum(rewards)):
+            raise Diverged("a reward is not finite; lower the coefficients")
+        weights = advantages(rewards, grpo.group)
         for rollout, weight in zip(rollouts, weights, strict=True):
             for trace in rollout.traces:
                 trace.advantage = weight

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from evoharness.core import episode
 from evoharness.core.components import Benchmark, Evolver
@@ -19,14 +19,22 @@ from evoharness.core.templates import prompts_digest
 from evoharness.store import journal
 from evoharness.training import checkpoints
 from evoharness.training.checkpoints import Checkpoint
+from evoharness.training.errors import Diverged
 from evoharness.training.launch import launch
 from evoharness.training.spec import NANO, PolicySpec
 
 VERSION = 1
 """Raised whenever the same recipe would give other weights."""
+_DIVERGED = "diverged.txt"
 _SAMPLED_BYTES = 2**24
 
 Stage = Literal["sft", "grpo"]
+
+
+class Budget(Protocol):
+    async def reserve(self, ceiling: float) -> None: ...
+
+    def settle(self, ceiling: float, cost: float) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -47,8 +55,8 @@ class Training:
     """What stands for the `base`, `benchmark`, `demos` and `evolver` in this job's ids."""
     name: str = "policy"
     study: str = ""
-    allowance_usd: float | None = None
-    """The most that this start may spend on the evolver and the judge."""
+    budget: Budget | None = None
+    """Pays for the evolver and the judge."""
 
     @cached_property
     def sft_id(self) -> str:
@@ -94,19 +102,29 @@ class Training:
             except journal.Busy:
                 time.sleep(0.2)
 
-    def run(self, gpus: Sequence[int] | None = None, until: Stage = "grpo") -> Checkpoint:
+    def failure(self, until: Stage = "grpo") -> str:
+        """Why it diverged, or nothing. It would diverge again, so it is not retried."""
+        notes = (self.folder(stage) / _DIVERGED for stage in ("sft", until))
+        return next((note.read_text() for note in notes if note.exists()), "")
+
+    def run(self, until: Stage = "grpo") -> Checkpoint:
         """Do what is missing, and return the best checkpoint, whose `val` holds its scores.
 
-        `gpus` count among those that this process can see; left out, they are the first ones.
-        Raises `Diverged`. Call it outside any running event loop.
+        It takes the first GPUs in sight, and raises `Diverged`. Call it outside any event loop.
         """
-        stages: tuple[Stage, ...] = ("sft",) if until == "sft" else ("sft", "grpo")
-        for stage in stages:
+        for stage in ("sft", until):
             if not self.finished(stage):
                 checkpoints.saved(self.folder(stage))  # A newer format is refused first.
                 self.writer(stage).close()
-            if not self.finished(stage):
-                launch(self, stage, gpus)
+            if cause := self.failure(stage):
+                raise Diverged(cause)
+            try:
+                if not self.finished(stage):
+                    launch(self, stage)
+            except Diverged as error:
+                self.folder(stage).mkdir(parents=True, exist_ok=True)
+                (self.folder(stage) / _DIVERGED).write_text(str(error))
+                raise
         return checkpoints.read(self.folder(until) / checkpoints.BEST)
 
 

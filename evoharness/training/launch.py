@@ -6,14 +6,14 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING
 
 from evoharness.core import registry
 from evoharness.core.errors import Halt, InfraError, UserError, require
-from evoharness.models.serve import _devices, _free_port
+from evoharness.models.serve import _free_port
 from evoharness.store.secrets import protect
 from evoharness.training.errors import Diverged
 from evoharness.training.spec import Hardware
@@ -22,23 +22,17 @@ if TYPE_CHECKING:
     from evoharness.training.job import Stage, Training
 
 
-def check_machine(hardware: Hardware) -> None:
-    """What planning leaves unchecked, so that a node's recipe can be planned on a laptop."""
+def check_installed(hardware: Hardware) -> None:
+    """Planning leaves this unchecked, so that a node's recipe can be planned on a laptop."""
     require("train", "torch", "trl", "peft")
-    if hardware.gpus:
-        import torch
-
-        if (found := torch.cuda.device_count()) < hardware.gpus:
-            raise UserError(f"hardware.gpus: it is {hardware.gpus}, but torch finds {found} here")
     if hardware.sampler == "vllm":
         require("gpu", "vllm")
 
 
-def launch(job: "Training", stage: "Stage", gpus: Sequence[int] | None) -> None:
+def launch(job: "Training", stage: "Stage") -> None:
     hardware, trains = job.policy.hardware, stage == "grpo" or job.policy.sft is not None
     if trains and (hardware.gpus or hardware.ranks > 1):
-        chosen = range(hardware.gpus) if gpus is None else gpus
-        spawn(partial(_run, job, stage), hardware.ranks, chosen)
+        spawn(partial(_run, job, stage), hardware.ranks)
     else:
         _run(job, stage)
 
@@ -49,14 +43,13 @@ def _run(job: "Training", stage: "Stage") -> None:
     (sft.run if stage == "sft" else grpo.run)(job)
 
 
-def spawn(work: Callable[[], None], ranks: int, gpus: Sequence[int] = ()) -> None:
+def spawn(work: Callable[[], None], ranks: int) -> None:
     """Call `work` in every rank of a new process group. It is over when rank 0 returns."""
     shared = {
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(_free_port()),
         "WORLD_SIZE": str(ranks),
         "LOCAL_WORLD_SIZE": str(ranks),
-        "CUDA_VISIBLE_DEVICES": _devices(gpus),
     } | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
     context = multiprocessing.get_context("spawn")
     errors, report = context.Pipe(duplex=False)

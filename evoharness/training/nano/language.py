@@ -1,10 +1,10 @@
 """What `nano` reads and may say: an abbreviation of an agent's views, one token a word.
 
     clean apple fridge | cabinet 6 countertop 2 fridge > recall apple | countertop sinkbasin
-    > go countertop 1 apple bread > take apple > go sinkbasin cup > clean > go fridge closed >
+    > go countertop 1 apple bread > take apple 1 > go sinkbasin 1 cup > clean > go fridge 1 closed >
 
-An action is the fewest words that tell it from all others on offer. An observation is its words,
-once each, without filler and without those that the action has just said.
+An action is the fewest words that tell it from all others on offer, and the number that follows.
+An observation is its words, once each, without filler or those that the action has just said.
 """
 
 import json
@@ -25,9 +25,9 @@ from evoharness.training.tokens import Choices, Prompt, Sample
 
 PAD, ACT, BREAK, END = "<pad>", ">", "|", "<end>"
 HINT_WORDS = 6
-_FILLER_TEXT = """a alfred an and are around arrive at find from in is it loc looking middle nothing
-    of on pick put quickly room see some task textworld the them to under up using welcome with
-    you your"""
+_FILLER_TEXT = """a alfred an and are around arrive at by find from held in is it loc looking middle
+    nothing of on pick put quickly room see some task textworld the them to under up using welcome
+    with you your"""
 _FILLER = frozenset(_FILLER_TEXT.split())
 _WORD = re.compile(r"[a-z0-9]+")
 _MARK = re.compile(r" \((ok|invalid)\)$")
@@ -48,6 +48,7 @@ class NanoCodec:
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
         self._ids = {word: index for index, word in enumerate(words)}
+        self._numbers = {index for word, index in self._ids.items() if word.isdigit()}
         # A prompt is rebuilt from all its views on each turn, and a group shares most of them.
         self._menu = lru_cache(maxsize=8192)(self._build_menu)
         self._encode = lru_cache(maxsize=8192)(self._spell)
@@ -60,7 +61,8 @@ class NanoCodec:
     def prompt(self, ask: Ask, slot: int = 0) -> Prompt:
         first = ask.views[0]
         past = (word for action in first.history for word in _content(_MARK.sub("", action))[:3])
-        opening = (*_content(first.objective), *past, BREAK, *_counted(first.observation))
+        room = _counted(first.observation.replace(first.objective, ""))
+        opening = (*_content(first.objective), *past, BREAK, *room)
         ids = [*self._encode((*opening, *_aside(first, ""), ACT))]
         for before, view in pairwise(ask.views):
             action = _MARK.sub("", view.history[-1])
@@ -127,8 +129,9 @@ class NanoCodec:
             return self._branch(options, depth + 1, code, codes)
         tree: Choices = {}
         for token, group in groups.items():
-            if len(group) == 1:
-                tree[token] = action = group[0][1]
+            (ids, action), *others = group
+            if not others and self._numbers.isdisjoint(ids[depth + 1 : depth + 2]):
+                tree[token] = action
                 codes[action] = [*code, token]
             else:
                 tree[token] = self._branch(group, depth + 1, [*code, token], codes)
