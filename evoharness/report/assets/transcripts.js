@@ -1,0 +1,73 @@
+// An episode's transcript, beside the baseline's on the same task.
+
+function outcome(episode) {
+  if (!episode) return "";
+  const word = episode.success === null ? "error" : episode.success ? "passed" : "failed";
+  return element(`span.${word}`, word);
+}
+
+function turnItem(turn) {
+  const kind = turn.problem ? "invalid" : report.verbs.includes(turn.verb) ? "call" : "";
+  return element(
+    `li.${kind}`,
+    element("pre.reply", turn.reasoning),
+    element("pre.reply", turn.reply),
+    element("pre.action", turn.action),
+    element("div.problem", turn.problem),
+    element("div.text", turn.observation),
+  );
+}
+
+function folded(summary, ...children) {
+  return element("details", element("summary", summary), ...children);
+}
+
+function transcriptBody(episode, transcript) {
+  const { entries, opening, turns, feedback, error } = transcript;
+  const shown = entries.map(({ kind, title, text }) =>
+    element("p.text", element("b", `${kind} · ${title}`), "\n", text),
+  );
+  return [
+    opening && folded("Opening text", element("p.text", opening)),
+    shown.length > 0 && folded(`Harness entries in sight (${shown.length})`, shown),
+    element("ol", turns.map(turnItem)),
+    episode.turns > turns.length && element("p.aside", `${episode.turns - turns.length} more turns`),
+    element("div.text", feedback),
+    element("div.text.error", error),
+  ];
+}
+
+function transcriptCard(episode, transcript, version) {
+  const facts = [
+    episode.stop_reason,
+    episode.steps !== null && count(episode.steps, "step"),
+    episode.harness_calls !== null && count(episode.harness_calls, "harness call"),
+    version && `harness version ${version.version}`,
+  ];
+  const name = episode.evolver === "none" ? "none (baseline)" : episode.evolver;
+  const command = element("code", `evoharness show ${episode.episode_id}`);
+  return element(
+    "article.transcript",
+    element("h4", name, " · ", outcome(episode)),
+    element("p.aside", facts.filter(Boolean).join(" · ")),
+    transcript ? transcriptBody(episode, transcript) : [],
+    episode.turns
+      ? element("p.aside", !transcript && "Not in this page's sample. To read it: ", command)
+      : element("p.aside", "No turns were recorded."),
+  );
+}
+
+// `draw` holds the agent's episodes of one task and seed, in the order of their transcripts.
+async function transcriptPair(episode, draw, versions) {
+  const packed = report.samples.transcripts[episode.draw];
+  const transcripts = packed ? await unpack(packed) : [];
+  const of = (one) => transcripts[draw.indexOf(one)];
+  const version = versions.find((v) => v.seed === episode.seed && v.harness === episode.harness);
+  const cards = [transcriptCard(episode, of(episode), version)];
+  if (episode.baseline) cards.push(transcriptCard(episode.baseline, of(episode.baseline)));
+  return [
+    element("h3", episode.task, element("small", `seed ${episode.seed}`)),
+    element("p.text", of(episode)?.objective),
+    element("div.pair", cards),
+  ];
+}

@@ -1,0 +1,193 @@
+"""The episodes, transcripts and edits that travel in the page, within stated limits.
+
+Episodes are drawn by a hash of task and seed, never by outcome. A draw holds one agent's episode
+under every evolver, so a transcript always has its baseline beside it, and the draws go round the
+agents and scopes in turn.
+"""
+
+import base64
+import gzip
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic_core import to_json
+
+from evoharness.report.source import SCOPE, Row, Source
+
+MAX_LISTED = 50_000
+MAX_TRANSCRIPTS = 600
+MAX_TURNS = 200
+MAX_SHOWN = 20
+MAX_EDITS = 20_000
+MAX_CHARACTERS = 2_000
+MAX_BYTES = 6_000_000
+"""For the transcripts, and again for the edits."""
+_DRAWS_AT_ONCE = 60
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+_LISTED = """
+WITH
+draws AS (
+    SELECT benchmark, phase, split, conditions, agent, seed, task, count(*) AS size,
+           row_number() OVER (
+               PARTITION BY benchmark, phase, split, conditions, agent
+               ORDER BY md5_number(task || '/' || seed)
+           ) AS round
+    FROM episodes WHERE study = $study
+    GROUP BY benchmark, phase, split, conditions, agent, seed, task
+),
+kept AS (
+    SELECT *, sum(size) OVER (ORDER BY round, benchmark, phase, split, conditions, agent) AS draw
+    FROM draws WHERE round <= $most QUALIFY draw <= $most
+)
+SELECT draw::INTEGER AS draw, benchmark, phase, split, conditions, agent, evolver, seed, task,
+       family, success, stop_reason, steps, harness_calls, turns, run_id, harness, episode_id
+FROM episodes JOIN kept USING (benchmark, phase, split, conditions, agent, seed, task)
+WHERE study = $study ORDER BY draw, evolver, episode_id
+"""
+_TRANSCRIPTS = """
+WITH
+details AS (FROM episode_details WHERE episode_id IN (SELECT unnest($ids))),
+played AS (
+    SELECT DISTINCT episode_id, harness, error FROM episodes
+    WHERE study = $study AND episode_id IN (SELECT unnest($ids))
+),
+said AS (
+    SELECT episode_id, list({
+        'action': excerpt(action, $width), 'observation': excerpt(observation, $width),
+        'reply': excerpt(reply, $width), 'reasoning': excerpt(reasoning, $width),
+        'verb': excerpt(verb, $width), 'problem': problem
+    } ORDER BY turn) AS turns
+    FROM (
+        SELECT DISTINCT ON (episode_id, turn) * FROM turns
+        WHERE study = $study AND turn < $turns AND episode_id IN (SELECT unnest($ids))
+    )
+    GROUP BY episode_id
+),
+seen AS (
+    SELECT episode_id, list({
+        'kind': kind, 'title': excerpt(title, $width), 'text': excerpt(text, $width)
+    } ORDER BY list_position(shown, entry_id))[:$shown] AS entries
+    FROM details JOIN played USING (episode_id)
+    JOIN (FROM harness_entries WHERE harness IN (SELECT unnest($harnesses))) USING (harness)
+    WHERE list_contains(shown, entry_id)
+    GROUP BY episode_id
+)
+SELECT episode_id, to_json({
+    'objective': excerpt(objective, $width), 'opening': excerpt(opening, $width),
+    'feedback': excerpt(feedback, $width), 'error': excerpt(error, $width),
+    'turns': coalesce(turns, []), 'entries': coalesce(entries, [])
+})::VARCHAR AS transcript
+FROM details JOIN played USING (episode_id)
+LEFT JOIN said USING (episode_id) LEFT JOIN seen USING (episode_id)
+"""
+_VERSIONS = """
+WITH
+sized AS (
+    SELECT run_id, version, count(*) AS size,
+           sum(least(strlen(title), $width) + least(strlen(text), $width) + 100) AS bytes
+    FROM edits WHERE study = $study GROUP BY ALL
+),
+kept AS (
+    SELECT run_id, version FROM sized JOIN (SELECT DISTINCT run_id, seed FROM parts) USING (run_id)
+    WINDOW so_far AS (ORDER BY seed, version, run_id)
+    QUALIFY sum(size) OVER so_far <= $edits AND sum(bytes) OVER so_far <= $bytes
+),
+made AS (
+    SELECT benchmark, agent, evolver, seed, version, list({
+        'op': op, 'id': entry_id, 'kind': kind, 'title': excerpt(title, $width),
+        'text': excerpt(text, $width), 'problem': excerpt(problem, $width), 'evicted': evicted
+    } ORDER BY edit) AS edits
+    FROM edits JOIN kept USING (run_id, version) WHERE study = $study GROUP BY ALL
+)
+SELECT benchmark, agent, evolver, to_json(list({
+    'seed': seed, 'version': version, 'harness': harness, 'entries': n_entries,
+    'accepted': edits_accepted, 'rejected': edits_rejected, 'edits': edits
+} ORDER BY seed, version))::VARCHAR AS versions
+FROM harnesses LEFT JOIN made USING (benchmark, agent, evolver, seed, version)
+WHERE study = $study AND evolver <> 'none'
+GROUP BY ALL ORDER BY ALL
+"""
+_COLUMNS = (
+    "episode_id", "evolver", "seed", "task", "family", "success", "stop_reason", "steps",
+    "harness_calls", "turns", "harness", "draw",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """Each text is gzipped JSON in base 64, which the page unpacks when it is asked for."""
+
+    agents: list[Row]
+    """For each scope and agent: its evolvers, and its listed episodes."""
+    transcripts: dict[int, str]
+    """By draw."""
+    versions: list[Row]
+    n_listed: int
+    n_transcripts: int
+    columns: Sequence[str] = _COLUMNS
+
+
+def sample(source: Source) -> Samples:
+    listed = source.rows(_LISTED, study=source.study, most=MAX_LISTED)
+    by_agent = _grouped(listed, lambda row: (*(row[column] for column in SCOPE), row["agent"]))
+    agents = [
+        {
+            "scope": scope.label,
+            "benchmark": scope.benchmark,
+            "agent": agent,
+            "evolvers": sorted({row["evolver"] for row in rows}),
+            "episodes": _packed(to_json([[row[column] for column in _COLUMNS] for row in rows])),
+        }
+        for scope in source.scopes
+        for (*key, agent), rows in by_agent.items()
+        if key == list(scope.key.values())
+    ]
+    draws = _grouped(listed, lambda row: int(row["draw"]))
+    transcripts = dict(_transcripts(source, draws.values()))
+    limits = {"width": MAX_CHARACTERS, "edits": MAX_EDITS, "bytes": MAX_BYTES}
+    versions = [
+        row | {"versions": _packed(row["versions"].encode())}
+        for row in source.rows(_VERSIONS, study=source.study, **limits)
+    ]
+    n_transcripts = sum(len(draws[draw]) for draw in transcripts)
+    return Samples(agents, transcripts, versions, len(listed), n_transcripts)
+
+
+def _transcripts(source: Source, draws: Iterable[list[Row]]) -> Iterator[tuple[int, str]]:
+    wanted, room = [], MAX_TRANSCRIPTS
+    for draw in draws:
+        if any(row["turns"] for row in draw) and (room := room - len(draw)) >= 0:
+            wanted.append(draw)
+    room = MAX_BYTES
+    for start in range(0, len(wanted), _DRAWS_AT_ONCE):
+        some = wanted[start : start + _DRAWS_AT_ONCE]
+        found = source.rows(
+            _TRANSCRIPTS,
+            study=source.study,
+            ids=[row["episode_id"] for draw in some for row in draw],
+            harnesses=list({row["harness"] for draw in some for row in draw}),
+            width=MAX_CHARACTERS,
+            turns=MAX_TURNS,
+            shown=MAX_SHOWN,
+        )
+        texts = {row["episode_id"]: row["transcript"] for row in found}
+        for draw in some:
+            # Packed together, since the episodes of one task repeat each other.
+            packed = _packed(f"[{','.join(texts[row['episode_id']] for row in draw)}]".encode())
+            if (room := room - len(packed)) < 0:
+                return
+            yield draw[0]["draw"], packed
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], _Key]) -> dict[_Key, list[Row]]:
+    groups: dict[_Key, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def _packed(json: bytes) -> str:
+    return base64.b64encode(gzip.compress(json, compresslevel=6, mtime=0)).decode()

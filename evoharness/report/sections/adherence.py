@@ -1,0 +1,70 @@
+"""Whether agents take up their harness, and whether they follow it."""
+
+from collections.abc import Iterator
+
+from evoharness.report import charts
+from evoharness.report.charts import Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.source import Scope, Source
+from evoharness.report.words import PERCENT, Estimate, arm, count, listed
+
+_COUNTED = {
+    "shown_rate": "saw an entry",
+    "skill_load_rate": "loaded a skill",
+    "activation_failure_rate": "failed a load",
+    "pass_when_loaded": "passed, with a skill loaded",
+    "hint_following_rate": "followed a hint",
+    "pass_when_followed": "passed, having followed it",
+    "pass_when_ignored": "passed, having ignored it",
+}
+_JUDGED = {
+    "judged_following_rate": "instructions followed",
+    "judged_at_load": "adherence at load",
+    "judged_at_middle": "adherence midway",
+    "judged_at_end": "adherence at the end",
+}
+_MEASURES = """
+    SELECT agent, evolver, measure, value, ci_low, ci_high, n, judge
+    FROM adherence_intervals
+    WHERE {where} AND judge IS %s
+    QUALIFY max(value) OVER (PARTITION BY agent, evolver) > 0 OR evolver <> 'none'
+    ORDER BY agent, evolver <> 'none', evolver, measure
+"""
+
+
+def section(source: Source) -> Section:
+    found = Section(
+        "adherence",
+        "Activation and adherence",
+        "A harness can help only an agent that brings it into sight and then acts on it.",
+    )
+    for scope in source.scopes:
+        found.add(scope.label, _figures(source, scope))
+    return found
+
+
+def _figures(source: Source, scope: Scope) -> Iterator[Figure]:
+    for names, test in ((_COUNTED, "NULL"), (_JUDGED, "NOT NULL")):
+        table = source.query(_MEASURES % test, scope)
+        # A kind of entry that no arm met would only add a column of zeros.
+        met = {row["measure"] for row in table if row["value"] or row["judge"]}
+        marks = [
+            Mark(
+                arm(row),
+                name,
+                Estimate.of(row, "value"),
+                notes=[count(row["n"], "judgement" if row["judge"] else "episode")],
+                link=(scope.label, row["agent"], row["evolver"]),
+            )
+            for measure, name in names.items()
+            for row in table
+            if row["measure"] == measure and measure in met
+        ]
+        title = "Counted from the turns"
+        caption = "Shares of episodes. A hint is followed if the next move is to a place in it."
+        if names is _JUDGED:
+            title = f"Model-judged, by {listed(sorted({row['judge'] for row in table}))}"
+            caption = (
+                "Means over pairs of an episode and an entry. Failed judge calls are left out."
+            )
+        yield Figure(title, f"{caption} With 95% intervals.", table, charts.grid(marks, PERCENT))

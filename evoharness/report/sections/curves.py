@@ -1,0 +1,45 @@
+"""In-situ learning curves."""
+
+from evoharness.report import charts
+from evoharness.report.charts import Axis, Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.source import Row, Source
+from evoharness.report.words import NUMBER, PERCENT, POINTS, Estimate
+
+_AGENTS = """
+    SELECT agent FROM learning_curves WHERE {where}
+    GROUP BY agent HAVING count(DISTINCT batch) > 1 ORDER BY agent
+"""
+_CURVES = """
+    SELECT evolver, batch, tasks_seen, rate, ci_low, ci_high, gain, gain_low, gain_high,
+           harness_calls, calls_low, calls_high, n_seeds, interval_kind
+    FROM learning_curves
+    WHERE {where}
+    ORDER BY evolver <> 'none', evolver, batch
+"""
+
+
+def section(source: Source) -> Section:
+    found = Section(
+        "curves",
+        "Learning in situ",
+        "Each batch is scored before the evolver reads it. Batches differ in difficulty, so read "
+        "each line against the grey baseline, which met the same tasks.",
+    )
+    axes = Axis("tasks learnt from", NUMBER, whole=True), Axis("pass rate", PERCENT)
+    for scope in source.scopes:
+        if scope.phase != "evolve":
+            continue
+        key = {column: value for column, value in scope.key.items() if column != "phase"}
+        for row in source.query(_AGENTS, **key):
+            table = source.query(_CURVES, **key, **row)
+            plot = charts.lines(map(_mark, table), *axes)
+            found.add(scope.label, [Figure(row["agent"], "Bands are 95% intervals.", table, plot)])
+    return found
+
+
+def _mark(row: Row) -> Mark:
+    gain = Estimate.of(row, "gain", "gain")
+    notes = [] if gain.value is None else [f"gain: {POINTS.say(gain)}"]
+    place = Estimate(row["tasks_seen"])
+    return Mark(f"batch {row['batch']}", row["evolver"], Estimate.of(row, "rate"), place, notes)

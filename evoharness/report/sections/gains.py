@@ -1,0 +1,122 @@
+"""The agent × evolver matrix."""
+
+from collections import Counter
+
+from evoharness.report import charts
+from evoharness.report.charts import Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.source import BASELINE, Row, Scope, Source, Table
+from evoharness.report.words import DOLLARS, PERCENT, POINTS, Estimate, arm, basis, count, listed
+
+_MATRIX = """
+    SELECT agent, evolver, r.rate, r.ci_low AS rate_low, r.ci_high AS rate_high,
+           g.rate AS paired_rate, base_rate, gain, g.ci_low, g.ci_high, verdict, p_holm, control,
+           gain_over_placebo, placebo_low, placebo_high, usd_per_point,
+           coalesce(g.n_tasks, r.n_tasks) AS n_tasks, coalesce(g.n_seeds, r.n_seeds) AS n_seeds,
+           coalesce(g.tasks_missing, r.tasks_missing) AS tasks_missing,
+           coalesce(g.interval_kind, r.interval_kind) AS interval_kind
+    FROM rates r
+    LEFT JOIN gains g USING (study, benchmark, phase, split, conditions, agent, evolver)
+    WHERE {where} AND family = 'all'
+    QUALIFY count(gain) OVER (PARTITION BY agent) > 0
+    ORDER BY evolver <> 'none', control, count(gain) OVER (PARTITION BY evolver) DESC,
+             evolver, r.rate, agent
+"""
+_LIMITS = {
+    "published": "Published rates come without intervals, so no difference can be tested.",
+    "one harness": "With one seed, an interval speaks of that one harness, not of its evolver.",
+    "shared checkpoint": "Some seeds share a checkpoint, so their intervals leave its training out.",
+}
+
+
+def section(source: Source) -> Section:
+    found = Section(
+        "gains",
+        "Gains",
+        "What each evolver adds to each agent's pass rate, paired on seed and task. The first "
+        "column is the baseline: the same agent with its starting harness, frozen.",
+    )
+    tables = {scope: source.query(_MATRIX, scope) for scope in source.scopes}
+    for scope, table in tables.items():
+        found.add(scope.label, [_matrix(source, scope, table)])
+    for benchmark in source.benchmarks:
+        mine = {s: t for s, t in tables.items() if s.benchmark == benchmark and t.rows}
+        if mine:
+            found.find(benchmark, *_finding(mine))
+    return found
+
+
+def _matrix(source: Source, scope: Scope, table: Table) -> Figure:
+    caption = (
+        "Percentage points, with 95% intervals. A verdict of better or worse holds after Holm's "
+        "correction for the whole matrix, so an interval can exclude zero and be inconclusive. "
+        f"Equivalent means within {100 * source.margin:g} points. Click a cell for its episodes."
+    )
+    if scope.conditions == "published":
+        caption = f"Percentage points. {_LIMITS['published']}"
+    plot = charts.grid((_cell(scope, row) for row in table), POINTS)
+    return Figure("Gain over the baseline, by agent and evolver", caption, table, plot)
+
+
+def _cell(scope: Scope, row: Row) -> Mark:
+    agent, evolver = row["agent"], row["evolver"]
+    link, notes = (scope.label, agent, evolver), [basis(row)]
+    if evolver == BASELINE:
+        rate = Estimate.of(row, "rate", "rate")
+        return Mark(agent, evolver, rate, notes=notes, badge="pass rate", link=link, unit=PERCENT)
+    notes.append(f"pass rate {_rise(row)}")
+    if row["gain_over_placebo"] is not None:
+        notes.append(f"over the placebo: {POINTS.say(_over_placebo(row))}")
+    if row["usd_per_point"]:
+        notes.append(f"{DOLLARS.number(row['usd_per_point'])} for each point")
+    badge = "" if scope.conditions == "published" else row["verdict"]
+    return Mark(agent, evolver, Estimate.of(row, "gain"), notes=notes, badge=badge, link=link)
+
+
+def _finding(tables: dict[Scope, Table]) -> list[str]:
+    (lead, table), *others = tables.items()
+    rows = _evolved(table)
+    said = Counter(row["verdict"] for row in rows)
+    better = [row for row in rows if row["verdict"] == "better"]
+    if better:
+        answer = f"On {lead.place}, {listed(map(arm, better))} beat the baseline."
+    elif said["worse"]:
+        worse = listed(arm(row) for row in rows if row["verdict"] == "worse")
+        answer = f"On {lead.place}, no gain is established, and {worse} fell below the baseline."
+    elif said["equivalent"] == len(rows):
+        answer = f"On {lead.place}, every arm is equivalent to its baseline."
+    elif said["no edit accepted"] == len(rows):
+        answer = "No evolver had an edit accepted, so the study does not show what edits are worth."
+    else:
+        answer = f"On {lead.place}, the gains are inconclusive."
+    best = max(better or rows, key=lambda row: row["gain"])
+    largest = (
+        f"The largest {'gain' if better else 'estimate'} is {POINTS.say(Estimate.of(best, 'gain'))}"
+        f", for {arm(best)}, {_rise(best)} on {basis(best)}."
+    ).replace("on as published", "as published")
+    if best["gain_over_placebo"] is not None:
+        largest += f" Against the placebo it is {POINTS.say(_over_placebo(best))}."
+    tallies = [f"On {scope.place}: {_tally(_evolved(t))}." for scope, t in [(lead, table), *others]]
+    limits = [
+        text for kind, text in _LIMITS.items() if any(r["interval_kind"] == kind for r in rows)
+    ]
+    return [answer, largest, *(tallies if lead.conditions != "published" else ()), *limits]
+
+
+def _evolved(table: Table) -> list[Row]:
+    """Controls count only where there is nothing else."""
+    rows = table.having("gain")
+    return [row for row in rows if not row["control"]] or rows
+
+
+def _tally(rows: list[Row]) -> str:
+    said = sorted(Counter(row["verdict"] for row in rows).items())
+    return f"of {count(len(rows), 'arm')}, {listed(f'{n} {verdict}' for verdict, n in said)}"
+
+
+def _rise(row: Row) -> str:
+    return f"from {PERCENT.number(row['base_rate'])} to {PERCENT.number(row['paired_rate'])}"
+
+
+def _over_placebo(row: Row) -> Estimate:
+    return Estimate.of(row, "gain_over_placebo", "placebo")

@@ -1,0 +1,108 @@
+"""Pass rates: over all tasks, by family, and against the leading arm."""
+
+from collections.abc import Iterator
+
+from evoharness.report import charts
+from evoharness.report.charts import Axis, Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.source import Row, Scope, Source, Table
+from evoharness.report.words import PERCENT, POINTS, Estimate, arm, basis, count
+
+MAX_FAMILIES = 16
+
+_RATES = """
+    SELECT agent, evolver, rate, ci_low, ci_high, n_tasks, n_seeds, tasks_missing, interval_kind
+    FROM rates
+    WHERE {where} AND family = 'all' AND rate IS NOT NULL
+    ORDER BY max(rate) OVER (PARTITION BY agent) DESC, agent, evolver <> 'none', evolver
+"""
+_FAMILIES = """
+    SELECT agent, evolver, family, rate, ci_low, ci_high,
+           n_tasks, n_seeds, tasks_missing, interval_kind
+    FROM rates
+    WHERE {where} AND family <> 'all'
+    ORDER BY agent, evolver <> 'none', evolver, family
+"""
+_BEHIND = """
+    SELECT agent_a AS agent, evolver_a AS evolver, difference, ci_low, ci_high, verdict, p_holm,
+           n_tasks, n_seeds, tasks_missing, interval_kind
+    FROM contrasts
+    WHERE {where} AND family = 'all' AND difference IS NOT NULL
+    ORDER BY difference DESC, agent, evolver
+"""
+
+
+def section(source: Source, with_gains: set[str]) -> Section:
+    """A scope without gains is a plain evaluation, in which the question is who leads."""
+    found = Section(
+        "rates",
+        "Pass rates",
+        "Overlapping intervals do not make two arms equal: the view contrasts has the paired "
+        "difference of any two.",
+    )
+    for scope in source.scopes:
+        table = source.query(_RATES, scope)
+        if not table.rows:
+            continue
+        marks = [_mark(scope, row, row["agent"], row["evolver"]) for row in table]
+        plot = charts.dots(marks, Axis("pass rate", PERCENT))
+        found.add(scope.label, [Figure("Pass rate", "With 95% intervals.", table, plot)])
+        if scope.label not in with_gains:
+            best = max(table, key=lambda row: row["rate"])
+            behind = source.query(_BEHIND, scope, agent_b=best["agent"], evolver_b=best["evolver"])
+            found.add(scope.label, [_behind(scope, best, behind)])
+            found.find(scope.benchmark, *_finding(scope, best, behind))
+        found.add(scope.label, _families(source, scope))
+    return found
+
+
+def _mark(scope: Scope, row: Row, label: str, series: str) -> Mark:
+    link = scope.label, row["agent"], row["evolver"]
+    return Mark(label, series, Estimate.of(row, "rate"), notes=[basis(row)], link=link)
+
+
+def _behind(scope: Scope, best: Row, table: Table) -> Figure:
+    marks = [
+        Mark(
+            arm(row),
+            row["verdict"],
+            Estimate.of(row, "difference"),
+            notes=[basis(row)],
+            link=(scope.label, row["agent"], row["evolver"]),
+        )
+        for row in table
+    ]
+    return Figure(
+        f"Difference from {arm(best)}",
+        "Paired on the tasks that both scored, with 95% intervals. Verdicts are corrected for "
+        "every pair of arms.",
+        table,
+        charts.dots(marks, Axis("difference, points", POINTS)),
+    )
+
+
+def _families(source: Source, scope: Scope) -> Iterator[Figure]:
+    table = source.query(_FAMILIES, scope)
+    if 1 < len({row["family"] for row in table}) <= MAX_FAMILIES:
+        plot = charts.grid((_mark(scope, row, arm(row), row["family"]) for row in table), PERCENT)
+        yield Figure("Pass rate by task family", "With 95% intervals.", table, plot)
+
+
+def _finding(scope: Scope, best: Row, behind: Table) -> list[str]:
+    rate = f"{arm(best)} passes {PERCENT.say(Estimate.of(best, 'rate'))}"
+    if not behind.rows:
+        return [f"On {scope.place}, {rate}.", f"Basis: {basis(best)}."]
+    second = behind.rows[0]
+    worse = sum(row["verdict"] == "worse" for row in behind)
+    if worse == len(behind.rows):
+        answer = f"{arm(best)} beats every other arm"
+    elif second["verdict"] == "equivalent":
+        answer = f"{arm(best)} and {arm(second)} lead, and are equivalent"
+    else:
+        answer = "which arm leads is inconclusive"
+    return [
+        f"On {scope.place}, {answer}.",
+        f"{rate}, the highest rate. Against it, {arm(second)} comes next at "
+        f"{POINTS.say(Estimate.of(second, 'difference'))}.",
+        f"Shown to be worse: {worse} of {count(len(behind.rows), 'other arm')}.",
+    ]

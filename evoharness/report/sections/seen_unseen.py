@@ -1,0 +1,132 @@
+"""Whether gains carry over to unseen tasks, and when agents turn to their harness."""
+
+from collections.abc import Iterator
+
+from evoharness.report import charts
+from evoharness.report.charts import Axis, Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.sections.rates import MAX_FAMILIES
+from evoharness.report.source import Row, Source, Table
+from evoharness.report.words import CHANGE, NUMBER, PERCENT, POINTS, Estimate, arm, count, listed
+
+_GAPS = """
+    SELECT agent, evolver, gain_gap, ci_low, ci_high, gain_seen, gain_unseen,
+           rate_gap, rate_gap_low, rate_gap_high, rate_seen, rate_unseen, n_seen, n_unseen, n_seeds
+    FROM seen_unseen
+    WHERE {where} AND family = 'all'
+    ORDER BY agent, evolver <> 'none', evolver
+"""
+_FAMILIES = """
+    SELECT agent, evolver, family, gain_gap, ci_low, ci_high, gain_seen, gain_unseen
+    FROM seen_unseen
+    WHERE {where} AND family <> 'all' AND gain_gap IS NOT NULL
+    ORDER BY agent, evolver, family
+"""
+_CALLS = """
+    SELECT agent, evolver, extra_calls_unseen, extra_calls_low, extra_calls_high,
+           calls_seen, calls_unseen, failure_effect, failure_effect_low, failure_effect_high,
+           call_rate_after_failure, call_rate_after_ok
+    FROM seen_unseen
+    WHERE {where} AND family = 'all' AND calls_seen + calls_unseen > 0
+    ORDER BY agent, evolver <> 'none', evolver
+"""
+
+
+def section(source: Source) -> Section:
+    found = Section(
+        "seen-unseen",
+        "Seen against unseen",
+        "A harness that only memorised its rooms gains more on seen tasks than on unseen ones. "
+        "The raw gap in pass rate mostly measures how hard each split is.",
+    )
+    for benchmark in source.benchmarks:
+        gaps = source.query(_GAPS, benchmark=benchmark)
+        found.add(benchmark, _gaps(gaps))
+        found.add(benchmark, _families(source.query(_FAMILIES, benchmark=benchmark)))
+        found.add(benchmark, _calls(source.query(_CALLS, benchmark=benchmark)))
+        if rows := gaps.having("gain_gap"):
+            found.find(benchmark, *_finding(rows, source.margin))
+    return found
+
+
+def _gaps(table: Table) -> Iterator[Figure]:
+    for title, column, interval, unit in (
+        ("Gain", "gain", "ci", POINTS),
+        ("Pass rate", "rate", "rate_gap", PERCENT),
+    ):
+        marks = [
+            Mark(
+                row["agent"],
+                row["evolver"],
+                Estimate.of(row, f"{column}_gap", interval),
+                notes=[f"{on}: {unit.number(row[f'{column}_{on}'])}" for on in ("seen", "unseen")],
+            )
+            for row in table
+        ]
+        plot = charts.dots(marks, Axis("seen minus unseen, points", POINTS))
+        yield Figure(f"{title} on seen minus unseen", "With 95% intervals.", table, plot)
+
+
+def _families(table: Table) -> Iterator[Figure]:
+    if 1 < len({row["family"] for row in table}) <= MAX_FAMILIES:
+        yield Figure(
+            "Gain on seen minus unseen, by task family",
+            "Percentage points, with 95% intervals. Few tasks stand behind each cell.",
+            table,
+            charts.grid(
+                (Mark(arm(r), r["family"], Estimate.of(r, "gain_gap")) for r in table), POINTS
+            ),
+        )
+
+
+def _calls(table: Table) -> Iterator[Figure]:
+    def marks(column: str, interval: str, note: str) -> Iterator[Mark]:
+        for row in table:
+            words = {name: NUMBER.number(row[name]) for name in row if name.startswith("call")}
+            value = Estimate.of(row, column, interval)
+            yield Mark(row["agent"], row["evolver"], value, notes=[note.format_map(words)])
+
+    yield Figure(
+        "More harness calls on unseen tasks?",
+        "Calls per episode on unseen minus on seen, with 95% intervals.",
+        table,
+        charts.dots(
+            marks("extra_calls_unseen", "extra_calls", "{calls_unseen} against {calls_seen}"),
+            Axis("extra calls per episode", CHANGE),
+        ),
+    )
+    note = "{call_rate_after_failure} against {call_rate_after_ok} calls per step"
+    yield Figure(
+        "More harness calls after a failed step?",
+        "The chance of a call after a failed step minus after one that worked, with 95% intervals.",
+        table,
+        charts.dots(
+            marks("failure_effect", "failure_effect", note), Axis("difference, points", POINTS)
+        ),
+    )
+
+
+def _finding(rows: list[Row], margin: float) -> list[str]:
+    signs = {arm(row): Estimate.of(row, "gain_gap").sign for row in rows}
+    sides = [
+        f"{word} on unseen for {listed(names)}"
+        for sign, word in ((1, "smaller"), (-1, "larger"))
+        if (names := [name for name in signs if signs[name] == sign])
+    ]
+    if sides:
+        answer = f"The gain is {', and '.join(sides)}."
+    elif all(
+        r["ci_low"] is not None and -margin < r["ci_low"] <= r["ci_high"] < margin for r in rows
+    ):
+        answer = f"Gains on seen and unseen are within {100 * margin:g} points of each other."
+    else:
+        answer = "Whether gains differ between seen and unseen is inconclusive."
+    widest = max(rows, key=lambda row: abs(row["gain_gap"]))
+    return [
+        answer,
+        f"The widest gap, seen minus unseen, is {POINTS.say(Estimate.of(widest, 'gain_gap'))}, "
+        f"for {arm(widest)}.",
+        f"These intervals are not corrected for the {count(len(rows), 'arm')} compared."
+        if sides and len(rows) > 1
+        else "",
+    ]

@@ -1,0 +1,134 @@
+"""The success-against-cost frontier of a grid, and what the tuning chose."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evoharness.report import charts
+from evoharness.report.charts import Axis, Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.source import Row, Source, Table
+from evoharness.report.words import CHANGE, DOLLARS, NUMBER, PERCENT, Estimate, count, listed
+
+_CHOICE = (
+    "SELECT subject, axes, cost_unit, verdict, reason, point FROM recommendation WHERE {where}"
+)
+_FRONTIER = """
+    SELECT point, params, success, ci_low, ci_high, cost, cost_low, cost_high, cost_unit,
+           on_front, chosen, is_default, n_tasks, n_seeds, failed
+    FROM frontier
+    WHERE {where}
+    ORDER BY place
+"""
+_RANKS = """
+    SELECT price, point, rank, reward, ci_low, ci_high, lead, lead_low, lead_high
+    FROM price_ranks
+    WHERE {where}
+    ORDER BY place, rank, point
+"""
+_MAX_COLUMNS = 8
+_SUCCESS = Axis("pass rate on val", PERCENT)
+
+
+def section(source: Source) -> Section:
+    found = Section(
+        "tuning",
+        "Tuning",
+        "Every point of the grid, scored on val. The best of many points is biased upward, so "
+        "trust the agent tuned on seen and unseen instead.",
+    )
+    for choice in source.query(_CHOICE):
+        unit = DOLLARS if choice["cost_unit"] == "dollars" else NUMBER
+        cost = Axis(f"{choice['cost_unit']} per episode", unit)
+        table, subject = source.query(_FRONTIER), choice["subject"]
+        found.add(subject, [_frontier(table, cost), *_heatmaps(table, choice["axes"], cost)])
+        found.add(subject, [_ranks(source.query(_RANKS))])
+        answer = {
+            "recommended": f"For {subject}, the recommendation is {choice['point']}.",
+            "inconclusive": f"Which setting is best for {subject} is inconclusive.",
+        }.get(choice["verdict"], f"The tuning of {subject} is unfinished.")
+        found.find("Tuning", answer, choice["reason"])
+    return found
+
+
+def _frontier(table: Table, cost: Axis) -> Figure:
+    marks = [
+        Mark(
+            row["point"],
+            "chosen" if row["chosen"] else "on the front" if row["on_front"] else "dominated",
+            Estimate.of(row, "success"),
+            Estimate.of(row, "cost", "cost"),
+            notes=[
+                _role(row),
+                f"{count(row['n_tasks'], 'task')} × {count(row['n_seeds'], 'seed')}",
+            ],
+            badge=row["point"] if row["on_front"] or row["is_default"] else "",
+        )
+        for row in sorted(
+            table.having("success"), key=lambda row: (not row["chosen"], not row["on_front"])
+        )
+    ]
+    front = [mark for mark in marks if mark.series != "dominated"]
+    caption = "With 95% intervals. The dotted line is the Pareto front."
+    if failed := [row["point"] for row in table if row["failed"]]:
+        caption += f" Left out, since a trial failed: {listed(f'({point})' for point in failed)}."
+    plot = charts.scatter(marks, cost, _SUCCESS, sorted(front, key=lambda mark: mark.x.value or 0))
+    return Figure("Success against cost", caption, table, replace(plot, wide=True))
+
+
+def _heatmaps(table: Table, keys: list[str], cost: Axis) -> Iterator[Figure]:
+    """The grid's last key runs across, unless it is alone or a search gave it many values."""
+    rows = table.having("success")
+    crowded = len({_values(row, keys[-1:]) for row in rows}) > _MAX_COLUMNS
+    down, across = (keys, []) if crowded or len(keys) == 1 else (keys[:-1], keys[-1:])
+    for axis, column, interval in ((_SUCCESS, "success", "ci"), (cost, "cost", "cost")):
+        marks = [
+            Mark(
+                _values(row, down),
+                _values(row, across),
+                Estimate.of(row, column, interval),
+                badge=_role(row),
+            )
+            for row in rows
+        ]
+        plot = charts.grid(marks, axis.unit, ", ".join(across), ", ".join(down))
+        yield Figure(axis.title.capitalize(), "With 95% intervals.", table, plot)
+
+
+def _ranks(table: Table) -> Figure:
+    marks = [
+        Mark(
+            row["point"],
+            row["price"],
+            Estimate.of(row, "reward"),
+            notes=[f"over the best other: {CHANGE.say(Estimate.of(row, 'lead', 'lead'))}"],
+            badge=_standing(row),
+        )
+        for row in table
+    ]
+    return Figure(
+        "Which setting wins at which price",
+        "Mean reward on val, with 95% intervals. A point wins if its paired lead over the best "
+        "other lies above zero.",
+        table,
+        charts.grid(marks, NUMBER),
+    )
+
+
+def _standing(row: Row) -> str:
+    if row["rank"] != 1:
+        return f"rank {row['rank']}"
+    return "wins" if Estimate.of(row, "lead", "lead").sign > 0 else "first, inconclusive"
+
+
+def _role(row: Row) -> str:
+    return ", ".join(["chosen"] * bool(row["chosen"]) + ["default"] * bool(row["is_default"]))
+
+
+def _values(row: Row, keys: list[str]) -> str:
+    params = json.loads(row["params"])
+    values = (params.get(key) for key in keys)
+    return ", ".join(
+        f"{v:.3g}" if isinstance(v, float) else v if isinstance(v, str) else json.dumps(v)
+        for v in values
+    )

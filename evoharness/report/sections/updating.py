@@ -1,0 +1,60 @@
+"""Harness-updating: how good each evolver is."""
+
+from evoharness.report import charts
+from evoharness.report.charts import Axis, Mark
+from evoharness.report.content import Figure, Section
+from evoharness.report.source import Row, Source, Table
+from evoharness.report.words import POINTS, Estimate, basis, listed
+
+_UPDATING = """
+    SELECT evolver, gain, ci_low, ci_high, verdict, p_holm, control,
+           n_tasks, n_seeds, tasks_missing, interval_kind
+    FROM harness_updating
+    WHERE {where}
+    ORDER BY control, gain DESC, evolver
+"""
+_ANSWERS = {
+    "flat": "Updating is flat: the evolvers are equivalent",
+    "different": "Updating is not flat: the choice of evolver matters",
+    "inconclusive": "Whether updating is flat is inconclusive",
+}
+
+
+def section(source: Source) -> Section:
+    found = Section(
+        "updating",
+        "Harness-updating",
+        "How good each evolver is at improving a harness: its mean gain over the anchor agents.",
+    )
+    for scope in source.scopes:
+        table = source.query(_UPDATING, scope)
+        if not table.having("gain"):
+            continue
+        [anchors] = source.query("SELECT anchor_agents FROM anchors WHERE {where}", scope)
+        caption = f"With 95% intervals. Anchor agents: {listed(anchors['anchor_agents'])}."
+        if lacking := [row["evolver"] for row in table if row["gain"] is None]:
+            caption += f" Undefined for lack of an anchor: {listed(lacking)}."
+        plot = charts.dots(map(_mark, table), Axis("mean gain, points", POINTS))
+        found.add(scope.label, [Figure("Updating by evolver", caption, table, plot)])
+        if scope.leads:
+            sql = "SELECT verdict, reason FROM verdicts WHERE {where}"
+            for row in source.query(sql, scope, claim="updating is flat"):
+                answer = f"{_ANSWERS[row['verdict']]} on {scope.place}."
+                found.find(scope.benchmark, answer, _range(table), row["reason"])
+    return found
+
+
+def _mark(row: Row) -> Mark:
+    series = "control" if row["control"] else "evolver"
+    return Mark(
+        row["evolver"], series, Estimate.of(row, "gain"), notes=[row["verdict"], basis(row)]
+    )
+
+
+def _range(table: Table) -> str:
+    said = [
+        f"{POINTS.say(Estimate.of(row, 'gain'))} for {row['evolver']}"
+        for row in table.having("gain")
+        if not row["control"]
+    ]
+    return f"Mean gains run from {said[-1]} to {said[0]}." if len(said) > 1 else ""

@@ -1,0 +1,117 @@
+"""One study's part of the database, and the queries that the page shows beside its figures."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from textwrap import dedent
+from typing import Any, Self
+
+from duckdb import DuckDBPyConnection as Connection
+
+from evoharness.core.errors import UserError
+from evoharness.store.schema import literal
+
+Row = dict[str, Any]
+BASELINE = "none"
+SCOPE = ("benchmark", "phase", "split", "conditions")
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    sql: str
+    rows: list[Row]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def having(self, column: str) -> list[Row]:
+        return [row for row in self.rows if row[column] is not None]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Runs that may be compared: one benchmark, phase and split, under equal conditions."""
+
+    benchmark: str
+    phase: str
+    split: str
+    conditions: str
+    kind: str
+    place: str
+    """How a sentence about its benchmark names it, such as `unseen` or `train (in situ)`."""
+    label: str
+    """How the page names it among all the study's scopes."""
+    leads: bool
+    """Whether the findings on its benchmark speak of this scope. It is chosen by name alone."""
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {column: getattr(self, column) for column in SCOPE}
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    db: Connection
+    study: str
+    margin: float
+    scopes: list[Scope]
+
+    @classmethod
+    def open(cls, db: Connection, study: str | None, results: Path) -> Self:
+        margins = dict(db.execute("SELECT study, margin FROM studies ORDER BY started").fetchall())
+        if not margins:
+            raise UserError(f"{results} holds no study: run or import one first")
+        study = study or list(margins)[-1]
+        if study not in margins:
+            known = ", ".join(get_close_matches(study, margins, n=10, cutoff=0))
+            raise UserError(f"{results} holds no study named {study!r}; it has {known}")
+        return cls(db, study, margins[study], _scopes(db, study))
+
+    @property
+    def benchmarks(self) -> list[str]:
+        return list(dict.fromkeys(scope.benchmark for scope in self.scopes))
+
+    def query(self, sql: str, scope: Scope | None = None, /, **equal: str | None) -> Table:
+        """`{where}` becomes a test for this study, the scope and any other columns' values.
+
+        They are written out as literals, so that a reader can paste the query into any client.
+        """
+        values = {"study": self.study} | (scope.key if scope else {}) | equal
+        tests = [
+            f"{column} IS NULL" if value is None else f"{column} = {literal(value)}"
+            for column, value in values.items()
+        ]
+        where = "\n  AND ".join(" AND ".join(tests[i : i + 2]) for i in range(0, len(tests), 2))
+        sql = dedent(sql).strip().replace("{where}", where)
+        return Table(sql, self.rows(sql))
+
+    def rows(self, sql: str, **parameters: object) -> list[Row]:
+        result = self.db.execute(sql, parameters)
+        columns = [column[0] for column in result.description]
+        return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+
+def _scopes(db: Connection, study: str) -> list[Scope]:
+    found = db.execute(
+        """
+        SELECT benchmark, phase, split, conditions, max(benchmark_kind)
+        FROM parts JOIN rates USING (study, benchmark, phase, split, conditions, agent, evolver)
+        WHERE study = ? AND family = 'all' GROUP BY benchmark, phase, split, conditions
+        ORDER BY benchmark, count(rate) = 0, phase = 'evolve', split <> 'unseen', split <> 'seen',
+                 split, conditions
+        """,
+        [study],
+    ).fetchall()
+    peers = Counter(row[:3] for row in found)
+    several = len({row[0] for row in found}) > 1
+    scopes: list[Scope] = []
+    for benchmark, phase, split, conditions, kind in found:
+        marks = ["in situ"] * (phase == "evolve")
+        marks += [conditions] * (peers[benchmark, phase, split] > 1)
+        place = f"{split} ({', '.join(marks)})" if marks else split
+        label = f"{benchmark} · {place}" if several else place
+        leads = not scopes or scopes[-1].benchmark != benchmark
+        scopes.append(Scope(benchmark, phase, split, conditions, kind, place, label, leads))
+    return scopes

@@ -1,0 +1,96 @@
+"""How numbers and labels read, in sentences and in figures alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from evoharness.report.source import BASELINE, Row
+
+_NAMED = 4
+
+
+class Estimate(NamedTuple):
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, row: Row, column: str, interval: str = "ci") -> Self:
+        """The ends are the columns `<interval>_low` and `<interval>_high`, if the row has them."""
+        return cls(row[column], row.get(f"{interval}_low"), row.get(f"{interval}_high"))
+
+    @property
+    def sign(self) -> int:
+        """Which side of zero the whole interval lies on, or 0."""
+        if self.low is None or self.high is None:
+            return 0
+        return (self.low > 0) - (self.high < 0)
+
+    def below(self, other: Self) -> bool:
+        """Whether the whole interval lies below the other's."""
+        return self.high is not None and other.low is not None and self.high < other.low
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    scale: float = 1
+    decimals: int | None = None
+    """Left out, three significant digits."""
+    signed: bool = False
+    prefix: str = ""
+    suffix: str = ""
+
+    def digits(self, value: float) -> str:
+        size = abs(value) * self.scale
+        decimals = self.decimals
+        if decimals is None:
+            decimals = max(0, 2 - int(f"{size:.2e}".partition("e")[2])) if size else 0
+        sign = "" if round(size, decimals) == 0 else "−" if value < 0 else "+" * self.signed
+        return f"{sign}{self.prefix}{size:,.{decimals}f}"
+
+    def number(self, value: float | None) -> str:
+        return "undefined" if value is None else self.digits(value) + self.suffix
+
+    def span(self, estimate: Estimate) -> str:
+        if estimate.low is None or estimate.high is None:
+            return "no interval"
+        return f"{self.digits(estimate.low)} to {self.digits(estimate.high)}"
+
+    def say(self, estimate: Estimate) -> str:
+        if estimate.value is None:
+            return "undefined"
+        return f"{self.number(estimate.value)} ({self.span(estimate)})"
+
+
+PERCENT = Unit(100, 1, suffix="%")
+POINTS = Unit(100, 1, signed=True, suffix=" points")
+DOLLARS = Unit(prefix="$")
+NUMBER = Unit()
+CHANGE = Unit(decimals=2, signed=True)
+
+
+def arm(row: Row) -> str:
+    agent, evolver = row["agent"], row["evolver"]
+    return str(agent) if evolver == BASELINE else f"{agent} + {evolver}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str]) -> str:
+    """As in "a, b and c". A long list ends in a count."""
+    names = list(items)
+    if len(names) > _NAMED + 1:
+        names[_NAMED:] = [f"{len(names) - _NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def basis(row: Row) -> str:
+    """What a figure rests on."""
+    if row["interval_kind"] == "published":
+        return "as published"
+    text = f"{count(row['n_tasks'] or 0, 'task')} × {count(row['n_seeds'] or 0, 'seed')}"
+    if row["tasks_missing"]:
+        text += f", {count(row['tasks_missing'], 'task')} left out"
+    return text
