@@ -38,7 +38,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class RemoteModel(Model):
-    """Calls go through the SDK's client as plain JSON: its typed layer triples a call's CPU."""
+    """Calls go through the SDK's client as plain JSON, which spares the CPU of its typed layer."""
 
     path: ClassVar[str]
 

@@ -35,7 +35,7 @@ class Gate:
 
     def __init__(self, most: int | None) -> None:
         self._most = self._limit = float(most or math.inf)
-        self._active = 0
+        self._active = self._busiest = 0
         self._narrowed_at = -math.inf
         self._queue: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
@@ -54,6 +54,7 @@ class Gate:
             raise
 
     def leave(self) -> None:
+        self._busiest = max(self._busiest, self._active)
         self._active -= 1
         while self._queue and self._active + 1 <= self._limit:
             turn = heapq.heappop(self._queue)[2]
@@ -65,10 +66,12 @@ class Gate:
         self._limit = min(self._most, self._limit + _GROWTH)
 
     def narrow(self, began: float) -> None:
-        # Calls that set out together fail together, and count as one sign of pressure.
+        # Calls that set out together fail together: the first halves, the rest take one place each.
         if began > self._narrowed_at:
-            self._limit = max(1.0, min(self._limit, self._active) / 2)
+            self._limit = max(1.0, min(self._limit, max(self._busiest, self._active)) / 2)
             self._narrowed_at = time.monotonic()
+        else:
+            self._limit = max(1.0, self._limit - 1)
 
 
 class Retrier:

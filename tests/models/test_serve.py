@@ -1,0 +1,126 @@
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from evoharness.core.errors import InfraError, UserError
+from evoharness.core.requests import Ask
+from evoharness.core.settings import ModelSpec, Serve
+from evoharness.models import serve
+from evoharness.models.serve import serving
+from tests.support.asking import ask_one, check
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# It stands in for vLLM: healthy at once, with a worker that ignores SIGTERM.
+STAND_IN = """
+import http.server, json, os, signal, sys, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if not (worker := os.fork()):
+    time.sleep(120)
+    os._exit(0)
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
+gpus = os.environ["CUDA_VISIBLE_DEVICES"]
+print(json.dumps({"pids": [os.getpid(), worker], "args": sys.argv[1:], "gpus": gpus}), flush=True)
+class Health(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(503 if "--stuck" in sys.argv else 200)
+        self.end_headers()
+    def log_message(self, *words):
+        pass
+port = int(sys.argv[sys.argv.index("--port") + 1])
+http.server.HTTPServer(("127.0.0.1", port), Health).serve_forever()
+"""
+
+
+def served(code=STAND_IN, **settings):
+    command = (sys.executable, "-c", code, "--port", "{port}")
+    return ModelSpec(model="openai/org/name", serve=Serve(command=command, **settings))
+
+
+def all_end(log):
+    def alive(pid):
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+
+    pids, deadline = json.loads(log.read_text())["pids"], time.monotonic() + 20
+    while any(map(alive, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not any(map(alive, pids))
+
+
+def test_the_default_is_vllm_on_its_own_gpus_and_nothing_outlives_it(tmp_path, monkeypatch):
+    program, log = tmp_path / "vllm", tmp_path / "logs" / "server.log"
+    program.write_text(f"#!{sys.executable}\n{STAND_IN}")
+    program.chmod(0o755)
+    monkeypatch.setattr(serve, "_search_path", lambda: str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
+    spec = ModelSpec(model="openai/org/name", serve=Serve(gpus=2, args=("-c", '{"a": 1}')))
+    with serving(spec, [1, 2], log) as ready:
+        port = ready.base_url.removeprefix("http://127.0.0.1:").removesuffix("/v1")
+        started = json.loads(log.read_text())
+    assert " ".join(started["args"]) == (
+        f'serve org/name --host 127.0.0.1 --port {port} --tensor-parallel-size 2 -c {{"a": 1}}'
+    )
+    assert started["gpus"] == "5,6"
+    assert all_end(log)
+
+
+def test_an_early_death_is_told_with_the_end_of_its_own_log(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("an earlier start\n")
+    dying = served("import sys; print('out of memory'); sys.exit(3)")
+    with pytest.raises(InfraError, match=r"status 3.*\nout of memory$"), serving(dying, [], log):
+        pass
+
+
+@pytest.mark.slow
+def test_a_server_that_is_never_ready_is_stopped(tmp_path):
+    stuck = served(args=("--stuck",), startup_s=5)
+    with pytest.raises(InfraError, match="startup_s"), serving(stuck, [], tmp_path / "log"):
+        pass
+    assert all_end(tmp_path / "log")
+
+
+def test_no_server_outlives_a_killed_parent(tmp_path):
+    code = """
+import pathlib, sys, time
+from evoharness.models.serve import ModelSpec, serving
+with serving(ModelSpec.model_validate_json(sys.argv[1]), [], pathlib.Path(sys.argv[2])):
+    print("ready", flush=True)
+    time.sleep(120)
+"""
+    command = [sys.executable, "-c", code, served().model_dump_json(), tmp_path / "log"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as parent:
+        ready = parent.stdout.readline()
+        parent.kill()
+    assert ready == b"ready\n"
+    assert all_end(tmp_path / "log")
+
+
+def test_a_served_model_needs_no_key_but_a_sound_command():
+    assert check(**dict(served())) == []
+    with pytest.raises(UserError, match=r"^serve.command: there is no program absent"):
+        check(model="openai/name", serve=Serve(command=("absent", "{port}")))
+    with pytest.raises(UserError, match=r"^serve.command: put \{port\}"):
+        check(model="openai/name", serve=Serve(command=(sys.executable,)))
+
+
+@pytest.mark.slow
+def test_a_real_server_and_the_model_in_process_agree(tmp_path):
+    pytest.importorskip("transformers")
+    pytest.importorskip("fastapi")
+    command = "transformers serve {model} --host 127.0.0.1 --port {port} --dtype float32"
+    server = Serve(gpus=0, command=command.split())
+    sampling = {"temperature": 0, "max_tokens": 12}
+    ask = replace(Ask.of("What is the capital of France?"), seed=1)
+    local = ask_one(ask, model=f"hf/{SMOL}", **sampling)
+    spec = ModelSpec(model=f"openai/{SMOL}", serve=server, **sampling)
+    with serving(spec, [], tmp_path / "log") as ready:
+        remote = ask_one(ask, **dict(ready))
+    assert "Paris" in local.text
+    assert (remote.text, remote.usage, remote.finish) == (local.text, local.usage, local.finish)
