@@ -14,3 +14,8 @@ protocol:
   evolve: {split: train, tasks: 64, batch: 16}
   evaluate: {splits: [seen, unseen], tasks: 60}
 seeds: [0, 1, 2]
+tune:                                     # what is a harness call worth to `asks`?
+  agent: asks
+  evolver: miner
+  grid: {max_calls: [0, 1, null]}
+  prices: {call_price: [0, 0.5, 5]}

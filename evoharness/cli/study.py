@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from evoharness.cli import summary
 from evoharness.cli.common import DEFAULT_RESULTS, Overrides, Results, StudyName, say
 from evoharness.core.errors import Halt, UserError
 from evoharness.store.secrets import redact_text
+from evoharness.store.text import printable
 
 if TYPE_CHECKING:
     from evoharness.study.session import Session
@@ -41,17 +43,25 @@ def run(
     results: Results = DEFAULT_RESULTS,
 ) -> None:
     """Do everything in a study file: train, tune, cross and report. Repeat it to resume."""
-    from evoharness.study import policies
+    _run(open_session(study, overrides, results, only, fresh), dry_run)
 
+
+def tune(
+    study: StudyName,
+    overrides: Overrides = None,
+    dry_run: DryRun = False,
+    only: Only = "",
+    fresh: Fresh = False,
+    results: Results = DEFAULT_RESULTS,
+) -> None:
+    """As `run`, for a study with a grid to tune. It ends on the recommendation."""
     session = open_session(study, overrides, results, only, fresh)
-    if dry_run:
-        _preview(session)
-        return
-    with working(session):
-        policies.train(session)
-        session.cross()
-    _summarise(session)
-    _finish(session)
+    if session.tuner is None:
+        raise UserError(
+            f"{study}: tune: the study has no grid; add one, as in "
+            "`tune: {agent: NAME, grid: {mode: [inline, always_on]}}`"
+        )
+    _run(session, dry_run, report_last=False)
 
 
 def train(
@@ -66,13 +76,13 @@ def train(
     from evoharness.study import policies
 
     session = open_session(study, overrides, results)
-    if not session.study.policies:
+    if not (names := list(session.plan.written.policies)):
         raise UserError(f"{study}: policies: the study has none to train")
     if dry_run:
-        typer.echo("\n".join(policies.describe(session.plan)))
+        typer.echo("\n".join(policies.describe(session.plan, names)))
         return
     with working(session):
-        policies.train(session, until and until.value)
+        policies.train(session, until and until.value, names)
     refresh(session.results)
     _finish(session)
 
@@ -112,25 +122,52 @@ def _how_to_resume() -> str:
     return f"Everything finished so far is kept. To resume, run: {command}"
 
 
+def _run(session: "Session", dry_run: bool, *, report_last: bool = True) -> None:
+    if dry_run:
+        _preview(session)
+        return
+    with working(session):
+        session.carry_out()
+    _summarise(session, report_last)
+    _finish(session)
+
+
 def _preview(session: "Session") -> None:
     from evoharness.study import policies, preview
 
-    rows, total = preview.preview(session.study.name, session.cells, session.results)
-    for line in policies.describe(session.plan):
-        typer.echo(line)
-    _table(preview.HEADER, rows)
-    typer.echo(total)
+    cells, lines = session.cells, policies.describe(session.plan, session.policies_in_use())
+    if session.tuner and session.tunes:
+        from evoharness.study.tuning import estimate
+
+        cells, lines = (
+            estimate.cells(session.tuner) + cells,
+            lines + estimate.describe(session.tuner),
+        )
+    rows, total = preview.preview(session.study.name, cells, session.results)
+    _print([*lines, *summary.table(preview.HEADER, rows), total])
+    if waiting := sum(planned.selected for planned in session.waiting):
+        _print([f"Not counted: the winner's {waiting} runs, which are known once it is chosen."])
     say(preview.ASSUMPTION)
     for name in sorted({name for planned in session.cells for name in planned.cell.not_applied}):
         say(f"warning: not applied: {name}")
 
 
-def _summarise(session: "Session") -> None:
+def _summarise(session: "Session", report_last: bool) -> None:
     from evoharness.analysis.database import connect
+    from evoharness.report import build
+    from evoharness.study.spec import BASELINE
+    from evoharness.study.tuning.spec import UNTUNED
 
-    with connect(session.results) as database:
-        rows = database.execute("SELECT * FROM gains WHERE study = ?", [session.study.name])
-        _table([column[0] for column in rows.description], rows.fetchall())
+    name, tune, choice = session.study.name, session.study.tune, []
+    with connect(session.results) as db:
+        _print(summary.scores(db, name))
+        if tune:
+            choice = [*summary.tuning(db, name, tune.agent or UNTUNED, tune.evolver or BASELINE)]
+        for warning in summary.warnings(db, name):
+            say(printable(warning))
+    report = [f"Report: {build(session.results, name)}"]
+    first, last = (choice, report) if report_last else (report, choice)
+    _print([*first, *([""] if choice else []), *last])
 
 
 def _finish(session: "Session") -> None:
@@ -141,13 +178,12 @@ def _finish(session: "Session") -> None:
         raise typer.Exit(1)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [header, *([str(value) for value in row] for row in rows)]
-    widths = [max(len(line[i]) for line in lines) for i in range(len(header))]
+def _print(lines: Iterable[str]) -> None:
     for line in lines:
-        typer.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+        typer.echo(printable(line))
 
 
 def register(app: typer.Typer) -> None:
     app.command()(run)
     app.command()(train)
+    app.command()(tune)

@@ -35,14 +35,9 @@ class Ledger(Budget):
         return Ledger, (self.limit, self._folder)
 
     @property
-    def spent(self) -> float:
+    def spent(self) -> float:  # type: ignore[override]
         with self._book() as book:
             return float(book["spent"])
-
-    @spent.setter
-    def spent(self, amount: float) -> None:
-        with self._book() as book:
-            book["spent"] = amount
 
     async def reserve(self, ceiling: float) -> None:
         while True:

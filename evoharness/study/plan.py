@@ -1,8 +1,10 @@
 """Checks a study against its data, keys and plug-ins, and turns it into runs. Writes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from evoharness.core import registry
@@ -20,6 +22,8 @@ from evoharness.study.mistakes import choose, field
 from evoharness.study.parts import final_harness
 from evoharness.study.runs import Agent, Method, Run, Stage, Start, make_run
 from evoharness.study.spec import BASELINE, AgentSpec, Study, Transplant
+from evoharness.study.tuning import grid
+from evoharness.study.tuning.spec import TUNED, UNTUNED
 
 _AXES = ("benchmark", "agent", "evolver", "seed")
 
@@ -35,7 +39,12 @@ class Planned:
 
 class Plan:
     def __init__(self, study: Study, results: Path, only: str = "", fresh: bool = False) -> None:
-        self.study, self.results, self._fresh = study, results, fresh
+        self.written = study
+        if study.tune:  # Until there is a winner, the default stands in for it.
+            grid.check(study, study.tune)
+            study = grid.with_winner(study, grid.DEFAULT)
+        self.study, self.results, self.selects_all = study, results, not only
+        self._fresh, self._renewed = fresh, set[str]()
         self.benchmarks: dict[str, Benchmark] = {}
         self.methods: dict[str, Method | None] = {BASELINE: None}
         self._tasks: dict[tuple[str, Split], tuple[Task, ...]] = {}
@@ -59,6 +68,12 @@ class Plan:
         self._pairs = self._cross()
         with field("--only"):
             self._only = self._selection(only)
+
+    def variant(self, study: Study) -> "Plan":
+        """The same data and cross, for a study that differs only in its agents and policies."""
+        plan = copy(self)
+        plan.study = study
+        return plan
 
     def cells(self) -> list[Planned]:
         """The cross, with each agent's baseline."""
@@ -144,6 +159,22 @@ class Plan:
             agent = replace(agent, start=self._start(spec.harness), shared=shared)
         return agent
 
+    def run(
+        self,
+        benchmark: str,
+        agent: Agent,
+        method: Method | None,
+        seed: int,
+        stages: Sequence[Stage],
+        selected: bool,
+    ) -> Run:
+        """However often a start plans a run, `--fresh` renews it once."""
+        make = partial(make_run, self.results, self.benchmarks[benchmark], agent, method, seed)
+        run = make(stages)
+        if self._fresh and selected and run.id not in self._renewed:
+            self._renewed.add((run := make(stages, fresh=True)).id)
+        return run
+
     def check_model(self, spec: ModelSpec, where: str) -> None:
         if (key := spec.model_dump_json()) in self._not_applied:
             return
@@ -171,13 +202,17 @@ class Plan:
                 choose(agent, agents, "agent")
             for evolver in self.study.anchors.evolvers or ():
                 choose(evolver, evolvers, "evolver")
+        tune = self.study.tune
+        usual = [agent for agent in agents if not (tune and agent == UNTUNED)]
         with field("cross"):
             pairs = [
                 (choose(agent, agents, "agent"), choose(evolver, evolvers, "evolver"))
                 for block in self.study.cross
-                for agent in block.agents or agents
+                for agent in block.agents or usual
                 for evolver in (BASELINE, *(evolvers if block.evolvers is None else block.evolvers))
             ]
+        if tune:  # The winner is always scored beside the default.
+            pairs += product((tune.agent or UNTUNED, TUNED), (BASELINE, tune.evolver or BASELINE))
         return list(dict.fromkeys(pairs))
 
     def _selection(self, only: str) -> Mapping[str, set[str]]:
@@ -201,8 +236,7 @@ class Plan:
         if method and stages[0].phase != "evolve":
             raise UserError(f"protocol.evolve: {evolver} has nothing to evolve on in {benchmark}")
         agent, built = self.agent(label, benchmark, seed, seen), self.benchmarks[benchmark]
-        fresh = self._fresh and selected
-        run = make_run(self.results, built, agent, method, seed, stages, fresh=fresh)
+        run = self.run(benchmark, agent, method, seed, stages, selected)
         ignored = [name for m in run.models() for name in self._not_applied[m.model_dump_json()]]
         cell = Cell(
             run_id=run.id,

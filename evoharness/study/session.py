@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from evoharness.core.errors import InfraError, UserError
 from evoharness.store import journal
@@ -18,6 +18,11 @@ from evoharness.study.executors import Job, executor_for
 from evoharness.study.ledger import Ledger
 from evoharness.study.plan import Plan, Planned
 from evoharness.study.runs import Run
+from evoharness.study.tuning import grid
+from evoharness.study.tuning.spec import TUNED
+
+if TYPE_CHECKING:
+    from evoharness.study.tuning.tuner import Tuner
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -31,6 +36,14 @@ class Session:
         self.plan, self.study, self.results = plan, plan.study, plan.results
         self.members: list[Member] = policies.members(plan)
         self.cells: list[Planned] = plan.cells()
+        self.waiting: list[Planned] = []
+        """Stand-ins for the cells that wait for the winner of `tune`."""
+        self.tuner: Tuner | None = None
+        if self.study.tune:
+            from evoharness.study.tuning import tuner  # Optuna and SciPy take a second to load.
+
+            self.tuner = tuner.Tuner(plan, self.study.tune)
+            self._follow(self.tuner)
         self.setting = Setting(
             self.study.name, self.results, self.study.concurrency, provenance.provenance()
         )
@@ -65,6 +78,8 @@ class Session:
 
     def announce(self) -> None:
         """Map the study's labels to ids. The latest map is the one that every view joins."""
+        if self.tuner:
+            self._follow(self.tuner)
         study, plan = self.study, self.plan
         built = {
             "benchmarks": {name: b.model_dump(mode="json") for name, b in plan.benchmarks.items()},
@@ -89,14 +104,38 @@ class Session:
         with journal.Writer(self._folder / f"{time.time_ns()}-{os.getpid()}.jsonl") as writer:
             writer.append(event)
             writer.sync()
-        for planned in self.cells:
-            if planned.selected:  # So that a --fresh that is cut short resumes without the flag.
-                (self.results / "journal" / "runs" / planned.run.id).mkdir(
-                    parents=True, exist_ok=True
-                )
+        runs = [planned.run for planned in self.cells if planned.selected]
+        if self.tuner:
+            self.tuner.record()
+            runs += [trial.run for trial in self.tuner.trials]
+        for run in runs:  # So that a --fresh that is cut short resumes without the flag.
+            (self.results / "journal" / "runs" / run.id).mkdir(parents=True, exist_ok=True)
+
+    def carry_out(self) -> None:
+        """All that the file asks for."""
+        if self.tuner and self.tunes:
+            if self.tuner.tune.agent:  # It may take its harness from a policy's run.
+                policies.train(self)
+            self.tuner.run(self)
+        policies.train(self, names=self.policies_in_use())
+        self.cross()
+
+    @property
+    def tunes(self) -> bool:
+        """Whether a selected cell needs the trials."""
+        late = grid.waiting_for_winner(self.study)
+        return any(p.selected and p.cell.agent in late for p in (*self.cells, *self.waiting))
+
+    def policies_in_use(self) -> list[str]:
+        """A policy that is only there to be tuned is not also trained at full length."""
+        named = {agent.model for agent in self.study.agents.values()}
+        tuned = self.study.tune and self.study.tune.policy
+        spare = {TUNED if self.waiting else None, None if f"policy/{tuned}" in named else tuned}
+        return [name for name in self.study.policies if name not in spare]
 
     def execute(self, runs: Iterable[Run], title: str) -> dict[str, str]:
         """Returns, by id, why each unfinished run is so."""
+        runs = _with_donors(runs, self.cells)
         return runner.execute(runs, self.setting, self.budget, self.executor, title)
 
     def run_jobs(self, jobs: Mapping[K, Job[T]]) -> dict[K, T | InfraError]:
@@ -104,22 +143,34 @@ class Session:
 
     def cross(self) -> None:
         chosen = [planned for planned in self.cells if planned.selected]
-        problems = self.execute(_with_donors(chosen, self.cells), self.study.name)
+        problems = self.execute([planned.run for planned in chosen], self.study.name)
         for planned in chosen:
             if problem := problems.get(planned.run.id):
                 cell = planned.cell
                 name = f"{cell.benchmark} × {cell.agent} × {cell.evolver}, seed {cell.seed}"
                 self.unfinished[name] = problem
 
+    def _follow(self, tuner: "Tuner") -> None:
+        """Label the trials so far. The winner's cells join the study only once it is chosen."""
+        written, winner = self.plan.written, tuner.winner
+        self.study = grid.with_winner(written, winner or grid.DEFAULT)
+        self.plan = self.plan.variant(self.study)
+        late = set() if winner else grid.waiting_for_winner(written)
+        cells, members = self.plan.cells(), policies.members(self.plan)
+        self.cells = [planned for planned in cells if planned.cell.agent not in late]
+        self.waiting = [planned for planned in cells if planned.cell.agent in late]
+        self.members = [member for member in members if winner or member.name != TUNED]
+        self.members += [trial.member for trial in tuner.trials]
+
     @property
     def _folder(self) -> Path:
         return self.results / "journal" / "studies" / self.study.name
 
 
-def _with_donors(chosen: Sequence[Planned], cells: Sequence[Planned]) -> list[Run]:
+def _with_donors(chosen: Iterable[Run], cells: Sequence[Planned]) -> list[Run]:
     """A transplant needs its donor, selected or not."""
     by_id = {planned.run.id: planned.run for planned in cells}
-    runs = [planned.run for planned in chosen]
+    runs = list(chosen)
     for run in runs:
         if run.agent.start.after in by_id:
             runs.append(by_id[run.agent.start.after])

@@ -19,6 +19,7 @@ from evoharness.core.errors import UserError
 from evoharness.core.records import Split
 from evoharness.core.settings import AgentSettings, ModelSpec, Settings
 from evoharness.study.executors.spec import ExecutorSpec
+from evoharness.study.tuning.spec import Tune
 from evoharness.training.spec import PolicySpec
 
 BASELINE = "none"
@@ -141,6 +142,7 @@ class Study(Settings):
     agents: dict[Label, AgentSpec] = Field(default_factory=dict)
     evolvers: dict[Label, OrBare[EvolverSpec]] = Field(default_factory=dict)
     policies: dict[Label, PolicySpec] = Field(default_factory=dict)
+    tune: Tune | None = None
     cross: Several[Block] = (Block(),)
     protocol: Protocol = Protocol(evaluate=Evaluate())
     seeds: Several[NonNegativeInt] = (0,)

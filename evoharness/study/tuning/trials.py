@@ -1,0 +1,133 @@
+"""A trial: one grid point and seed, as a run on `val` and the training behind it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from evoharness.core.records import Episode
+from evoharness.core.reward import Reward
+from evoharness.models import prices
+from evoharness.store import journal
+from evoharness.store.events import EpisodeEnded, Member, PartRef
+from evoharness.study import policies
+from evoharness.study.parts import is_finished
+from evoharness.study.runs import Run
+from evoharness.study.tuning.grid import Point
+from evoharness.study.tuning.spec import CostUnit
+
+COEFFICIENTS = ("efficiency", "diversity", "spam", "invalid", "call_price", "token_price")
+Scores = dict[str, float]
+"""One episode's success, its costs by unit, and its reward by the label of each price."""
+
+
+@dataclass
+class Trial:
+    point: Point
+    run: Run
+    """Its last stage is `val`."""
+    policy: policies.Planned | None
+    """The training that has to come first."""
+    trains: bool
+    """Whether that training is the trial's own."""
+    failed: bool = False
+    cause: str = ""
+    scores: dict[str, Scores] = field(default_factory=dict)
+    """By task, once it has finished."""
+
+    @property
+    def id(self) -> str:
+        """That of its training, where it has its own, so that its curves join it."""
+        return self.policy.training.id if self.policy and self.trains else self.run.id
+
+    @property
+    def name(self) -> str:
+        return f"trial {self.point.label}, seed {self.run.seed}"
+
+    @property
+    def part(self) -> PartRef:
+        return self.run.refs()[-1]
+
+    @property
+    def status(self) -> str:
+        return "finished" if self.scores else "failed" if self.failed else "pending"
+
+    @property
+    def member(self) -> Member:
+        return Member("trial", self.id, self.point.label, self.run.seed)
+
+    def read(self, results: Path, rewards: Mapping[str, Reward]) -> None:
+        """Take its scores, or the cause of its failure, from the results folder."""
+        if self.policy and (why := self.policy.training.failure()):
+            self.failed, self.cause = True, f"diverged: {why}"
+            return
+        path = self.run.path(results, self.run.stages[-1])
+        if not is_finished(path):
+            return
+        for event in journal.read(path, {EpisodeEnded}):
+            if isinstance(event, EpisodeEnded) and (episode := event.episode).outcome:
+                self.scores[episode.task.id] = _scores(episode, self.run, rewards)
+        self.failed = not self.scores
+        self.cause = "every task of val was dropped after errors" if self.failed else ""
+
+    def coefficients(self) -> dict[str, float | None]:
+        return (
+            coefficients(self.policy.training.policy.reward) if self.policy and self.trains else {}
+        )
+
+    def row(self, cost: CostUnit) -> dict[str, Any]:
+        means = {
+            column: fmean(scores[measure] for scores in self.scores.values())
+            for column, measure in (_COLUMNS | {"cost": cost}).items()
+            if self.scores and all(measure in scores for scores in self.scores.values())
+        }
+        return {
+            "trial_id": self.id,
+            "point": self.point.label,
+            "seed": self.run.seed,
+            "params": self.point.params,
+            "status": self.status,
+            "cause": self.cause or None,
+            "n_tasks": len(self.scores),
+            "training_id": self.policy and self.policy.training.id,
+            "run_id": self.run.id,
+            "part_id": self.part.part_id,
+            **means,
+            **self.coefficients(),
+        }
+
+
+_COLUMNS = {
+    "success": "success",
+    "harness_calls": "calls",
+    "tokens": "tokens",
+    "cost_usd": "dollars",
+}
+
+
+def coefficients(reward: Reward) -> dict[str, float | None]:
+    values = {name: getattr(reward, name) for name in COEFFICIENTS}
+    return {name: None if isinstance(value, dict) else value for name, value in values.items()}
+
+
+def shared_tasks(trials: Sequence[Trial]) -> list[str]:
+    """Those that every one of them scored."""
+    return sorted(set.intersection(*(set(trial.scores) for trial in trials))) if trials else []
+
+
+def _scores(episode: Episode, run: Run, rewards: Mapping[str, Reward]) -> Scores:
+    usage, limit = episode.usage, run.benchmark.max_steps
+    found = {
+        "success": float(episode.success),
+        "calls": float(episode.harness_calls),
+        "tokens": float(usage.input_tokens + usage.output_tokens),
+    }
+    # A price is no part of a run's id, so the study may have gained one since this was played.
+    for dollars in (prices.cost(prices.price_of(run.agent.model), usage), usage.cost_usd):
+        if dollars is not None:
+            found["dollars"] = dollars
+    for price, reward in rewards.items():
+        # The diversity bonus is there to make training explore, and has faded by its end.
+        found[price] = sum(reward.terms(episode, limit, reward.diversity_updates).values())
+    return found
