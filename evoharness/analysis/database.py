@@ -10,9 +10,10 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
-from evoharness.core.errors import UserError
+from evoharness.core.errors import Halt, UserError
 from evoharness.core.identity import digest
 from evoharness.store import database, rows, schema
 from evoharness.store.tables import Tables, Values, transaction
@@ -60,8 +61,10 @@ def _updated(path: Path, results: Path, rebuild: bool = False) -> Connection | N
             database.update(db, path, results, _fingerprint(), rebuild)
             if schema.installed(db, path) == _fingerprint():
                 _analyse(db)
-        except BaseException:
+        except BaseException as error:
             db.close()
+            if isinstance(error, OSError | duckdb.OperationalError | duckdb.FatalException):
+                raise Halt(f"cannot update {path}: {error}. The journal is intact.") from error
             raise
         return db
 

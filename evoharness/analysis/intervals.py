@@ -158,9 +158,9 @@ def rate(scores: Matrix) -> Estimate:
 
 
 def mcnemar(wins: int, losses: int) -> float:
-    if wins == losses:
+    if abs(wins - losses) <= 1:
         return 1.0
-    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+    return 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -1,4 +1,4 @@
-"""`evoharness export`: tables, a harness or a policy."""
+"""`evoharness export`: tables, a harness, a policy or predictions."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evoharness.cli import export_harness, export_predictions
+from evoharness.cli import export_harness, export_policy, export_predictions
 from evoharness.cli.common import DEFAULT_RESULTS, Results
 from evoharness.cli.results import known_study
 
@@ -18,12 +18,13 @@ class Format(StrEnum):
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(
-        help="Write tables, a harness or a policy to a folder.",
+        help="Write tables, a harness, a policy or predictions.",
         no_args_is_help=True,
         rich_markup_mode=None,
     )
     group.command()(tables)
     group.command("harness")(export_harness.command)
+    group.command("policy")(export_policy.command)
     group.command("predictions")(export_predictions.command)
     app.add_typer(group, name="export")
 

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from evoharness.core.errors import UserError
 from evoharness.store import schema
-from evoharness.store.formats import FORMULA
+from evoharness.store.text import FORMULA
 
 
 def export(

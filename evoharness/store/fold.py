@@ -144,7 +144,7 @@ class _Chunk:
             for table, values in self.rows.items():
                 try:
                     self.tables.insert(table, values)
-                except duckdb.ConstraintException as error:
+                except (duckdb.ConstraintException, duckdb.InvalidInputException) as error:
                     raise UserError(f"the journal holds a bad row of {table}: {error}") from None
             db.execute(
                 """

@@ -13,12 +13,10 @@ from itertools import chain, islice
 from rich.cells import cell_len
 
 from evoharness.store.queries import Result
-from evoharness.store.text import printable
+from evoharness.store.text import FORMULA, printable
 
 MAX_TABLE_ROWS = 1_000
 MAX_CELL = 200
-FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
-"""What a spreadsheet would run. Such a cell gets a leading apostrophe."""
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
@@ -27,15 +28,20 @@ class Tables:
     def insert(self, table: str, rows: Sequence[Values]) -> None:
         """Upserts, if the table has a key. Unknown columns are ignored and absent ones are NULL.
 
-        The rows travel as one JSON text, which DuckDB reads far faster than Python objects.
+        The rows travel as one JSON file, which DuckDB reads far faster than Python objects.
         """
         if key := schema.primary_keys().get(table):
             rows = list({tuple(row.get(column) for column in key): row for row in rows}.values())
-        if rows:
+        if not rows:
+            return
+        data = to_json(rows, inf_nan_mode="null")
+        with NamedTemporaryFile(prefix="evoharness-") as file:
+            file.write(data)
+            file.flush()
             self.db.execute(
                 f"INSERT {'OR REPLACE' if key else ''} INTO store.{table} "
-                "SELECT unnest(row) FROM (SELECT unnest(from_json(?, ?)) AS row)",
-                [json_text(rows), json_text([self.types[table]])],
+                "FROM read_json(?, format = 'array', columns = ?, maximum_object_size = ?)",
+                [file.name, self.types[table], len(data)],
             )
 
     def delete(self, table: str, column: str, values: Iterable[str]) -> None:
@@ -43,10 +49,6 @@ class Tables:
             self.db.execute(
                 f"DELETE FROM store.{table} WHERE {column} IN (SELECT unnest(?))", [listed]
             )
-
-
-def json_text(value: object) -> str:
-    return to_json(value, inf_nan_mode="null").decode()
 
 
 @contextmanager

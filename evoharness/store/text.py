@@ -6,6 +6,9 @@ from pathlib import Path
 
 from evoharness.core.errors import UserError
 
+FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
+"""What a spreadsheet would run. Such a cell gets a leading apostrophe."""
+
 # UTF-32 comes first, since its little-endian mark begins with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

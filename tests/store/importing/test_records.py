@@ -1,0 +1,163 @@
+"""Files as people save them read like clean ones, or get a message with the line and the cause."""
+
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evoharness.core.errors import UserError
+from evoharness.store.importing import cells, records, sheets
+
+CLEAN = "agent,task,success,cost_usd\nZoë,t1,1,0.25\nZoë,t2,0,1.5\n"
+EXPECTED = [
+    ("Zoë", "t1", {"success": True, "cost_usd": 0.25}),
+    ("Zoë", "t2", {"success": False, "cost_usd": 1.5}),
+]
+OBJECTS = [{"agent": agent, "task": task, **values} for agent, task, values in EXPECTED]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("files") / "scores.txt"
+
+    def read(content, *mapping):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        found, _ = records.read(path, records.parse_map(mapping))
+        return [(record.key.agent, record.key.item, record.values) for record in found]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("ë", "e\u0308"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n"),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        'Results, "final\n\nagent scores,,,\n' + CLEAN.replace("\n", "\n,,,\n\n"),
+        "# exported\n" + CLEAN + "# the end\n",
+        CLEAN.replace("Zoë,t2", "agent,task,success,cost_usd\nZoë,t2"),
+        ',Agent,TASK,Success,Cost (USD)\n0,"Zoë",t1,TRUE,$0.25\n1,Zoë,t2,No,"1,5"',
+        "agent;task;success;costUsd\nZoë;t1;WAHR;0,250\nZoë;t2;0,0;1,500\nZoë;t3;;0\n",
+        "\n".join(map(json.dumps, OBJECTS)),
+        json.dumps(OBJECTS, indent=2),
+    ],
+)
+def test_a_saved_file_reads_like_the_clean_one(read, content):
+    assert read(content) == EXPECTED
+
+
+def test_map_names_other_columns_in_either_order(read):
+    text = CLEAN.replace("agent,task,success", "Run,Instance ID,resolved")
+    assert read(text, "agent=run,task=instance_id", "resolved=success") == EXPECTED
+    assert read('{"agent": "a", "task": 7, "result": {"ok": true}}', "success=result.ok") == [
+        ("a", "7", {"success": True})
+    ]
+    for mapping, cause in (("x=y", "FIELD=COLUMN"), ("seed=trial", "no column for seed")):
+        with pytest.raises(UserError, match=cause):
+            read(CLEAN, mapping)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "agent,pass_rate_pct\na,0.5\nb,74.2",
+        'agent,Pass rate (%)\na,"0,5"\nb,"74,2"',
+        "agent,rate\na,0.5%\nb,74.2 %",
+        "agent;success rate\na;0,005\nb;0,742",
+        "agent,rate\na,0.5\nb,74.2",
+    ],
+)
+def test_rates_are_percentages_or_fractions(read, content):
+    assert read(content) == [("a", "all", {"rate": 0.005}), ("b", "all", {"rate": 0.742})]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("agent,task,success\n", "no results under its header"),
+        ("run,task,ok\na,t,1", "no column for agent, success.*run, task, ok.*--map"),
+        ("agent,task,success,Success\na,t,1,0", "two columns named success"),
+        (CLEAN + "a,t3,maybe,0", "line 4: success 'maybe' is not 1 or 0"),
+        (CLEAN + "a,t3,0.5,0", "line 4: success '0.5'.*Partial credit"),
+        (CLEAN + "Total,,1,1.75", "line 4: task is empty"),
+        (CLEAN + "a,t3,1,0,25", "line 4 has 5 cells"),
+        (CLEAN + "a,t3", "line 4 has 2 cells"),
+        (CLEAN + 'a,"t3,1,0\nb,t4,1,0\n', "line 4: a quote is never closed"),
+        (CLEAN + 'a,t3,1,"1,234"', "line 4.*decimal comma or a thousands separator"),
+        (CLEAN + "a,t3,1,-1", "below zero"),
+        (CLEAN + "a\x1b[2J,t3,1,1", "not text"),
+        ("agent,evolver,task,success\na,x,t,1\na,,u,1", "line 3: evolver is empty"),
+        ("agent,seed,task,success\na,1.5,t,1", "line 2: seed '1.5' is not a whole number"),
+        ("agent,rate\na,0.5\nb,0.6\nc,7.4", "line 4: rate mixes percentages and fractions"),
+        ("agent,rate_pct\na,101", "line 2.*not from 0 to 100"),
+        (CLEAN.encode() + b"\xe9,t,1,0", "line 4: not valid utf-8"),
+        (b"PK\x03\x04", "workbook"),
+        (json.dumps(OBJECTS[0]) + '\n{"agent": ', "line 2 is not JSON"),
+        (json.dumps(OBJECTS[0]) + "\n[1]", "line 2 is not a JSON object"),
+        ('{"agent": "\\ud800", "task": "t", "success": 1}', "not text"),
+        ('{"agent": "a", "task": "t", "success": 1, "success": 0}', "two columns named success"),
+        ('{"agent": "a", "task": "t", "success": [1]}', "no column for success"),
+        pytest.param('{"a":' + "[" * 100_000, "nested deeper than the limit", id="deep"),
+        pytest.param(CLEAN + "x" * 1_000_001, "line 4 is longer than the limit", id="long"),
+        pytest.param(CLEAN + "\n" * 1_000_100, "more lines than the limit", id="tall"),
+        pytest.param("agent,task,success" + ",x" * 1000, "more columns than the limit", id="wide"),
+    ],
+)
+def test_a_bad_file_gets_its_line_and_cause(read, content, cause):
+    with pytest.raises(UserError, match=rf"scores\.txt.*{cause}"):
+        read(content)
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "big.csv").open("wb") as file:
+        file.truncate(sheets.MAX_BYTES + 1)
+    with pytest.raises(UserError, match="limit of 100 MB"):
+        records.read(tmp_path / "big.csv", {})
+
+
+@pytest.mark.parametrize("text", ["1234", "1,234", "1.234", "1 234", "1'234", "1234.0", "1.234,00"])
+def test_a_count_may_be_grouped(text):
+    assert cells.whole(text) == 1234
+
+
+labels = st.text("abcé ,;|\"'-=", min_size=1, max_size=8).map(lambda text: f"x{text}x")
+labels = labels.filter(lambda text: "  " not in text)
+
+
+@given(
+    st.lists(st.tuples(labels, labels, st.booleans()), min_size=1, max_size=6),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([("1", "0"), ("TRUE", "FALSE"), ("yes", "no")]),
+)
+def test_whatever_a_csv_writer_saves_is_read_back(read, rows, separator, encoding, quoting, words):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, quoting=quoting)
+    writer.writerows([["A title"], [], ["Task", "Agent", "Success"]])
+    writer.writerows((task, agent, words[not passed]) for agent, task, passed in rows)
+    assert read(text.getvalue().encode(encoding)) == [(a, t, {"success": s}) for a, t, s in rows]
+
+
+@given(
+    st.sampled_from(
+        [b"", CLEAN.encode(), b"agent,rate\na,", json.dumps(OBJECTS[0]).encode(), b"["]
+    ),
+    st.binary(max_size=30) | st.text('a1,;"\n{}[]:%.e-\\', max_size=30).map(str.encode),
+)
+def test_any_bytes_give_records_or_a_message(read, start, rest):
+    try:
+        assert read(start + rest)
+    except UserError as error:
+        assert "scores.txt" in str(error)
