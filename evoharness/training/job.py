@@ -16,7 +16,7 @@ from evoharness.core.identity import digest
 from evoharness.core.records import Task
 from evoharness.core.settings import ModelSpec
 from evoharness.core.templates import prompts_digest
-from evoharness.store import journal
+from evoharness.store.journal import Busy, Writer
 from evoharness.training import checkpoints
 from evoharness.training.checkpoints import Checkpoint
 from evoharness.training.errors import Diverged
@@ -93,13 +93,15 @@ class Training:
     def finished(self, stage: Stage = "grpo") -> bool:
         return checkpoints.finished(self.folder(stage))
 
-    def writer(self, stage: Stage) -> journal.Writer:
+    def journal(self, stage: Stage = "grpo") -> Path:
+        return self.results / "journal" / "training" / f"{self.stage_id(stage)}.jsonl"
+
+    def writer(self, stage: Stage) -> Writer:
         """The stage's journal file, and so its lock. Waits while another process holds it."""
-        path = self.results / "journal" / "training" / f"{self.stage_id(stage)}.jsonl"
         while True:
             try:
-                return journal.Writer(path)
-            except journal.Busy:
+                return Writer(self.journal(stage))
+            except Busy:
                 time.sleep(0.2)
 
     def failure(self, until: Stage = "grpo") -> str:

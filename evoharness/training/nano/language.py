@@ -1,10 +1,11 @@
 """What `nano` reads and may say: an abbreviation of an agent's views, one token a word.
 
-    clean apple fridge | cabinet 6 countertop 2 fridge > recall apple | countertop sinkbasin
-    > go countertop 1 apple bread > take apple 1 > go sinkbasin 1 cup > clean > go fridge 1 closed >
+    clean apple fridge | cabinet 6 countertop 2 @1 sinkbasin > recall @2 | countertop sinkbasin
+    > go countertop 1 @2 bread > take @2 1 > go sinkbasin 1 cup > clean > go @1 1 closed >
 
-An action is the fewest words that tell it from all others on offer, and the number that follows.
-An observation is its words, once each, without filler or those that the action has just said.
+The objective's last two words are said once, and after that as @2 and @1. An action is the fewest
+words that tell it from all others on offer, and the number that follows. An observation is its
+words, once each, without filler or those that the action has just said.
 """
 
 import json
@@ -24,9 +25,10 @@ from evoharness.core.workspace import NO_HINTS
 from evoharness.training.tokens import Choices, Prompt, Sample
 
 PAD, ACT, BREAK, END = "<pad>", ">", "|", "<end>"
+REFERENCES = ("@1", "@2")
 HINT_WORDS = 6
 _FILLER_TEXT = """a alfred an and are around arrive at by find from held in is it loc looking middle
-    nothing of on pick put quickly room see some task textworld the them to under up using welcome
+    nothing of on pick put quickly room see some task textworld the them to turn under up using welcome
     with you your"""
 _FILLER = frozenset(_FILLER_TEXT.split())
 _WORD = re.compile(r"[a-z0-9]+")
@@ -37,9 +39,9 @@ Words = tuple[str, ...]
 
 
 def vocabulary(texts: Iterable[str], size: int = 512) -> list[str]:
-    """The commonest words. Any other is spelled out, so that every command can be said."""
+    """The commonest words. Any other is left out of an observation, and spelled in a command."""
     counts = Counter(word for text in texts for word in _words(text))
-    fixed = [PAD, ACT, BREAK, END, "how", *HARNESS_VERBS, *_LETTERS.values()]
+    fixed = [PAD, ACT, BREAK, END, *REFERENCES, "how", *HARNESS_VERBS, *_LETTERS.values()]
     common = [word for word, _ in counts.most_common() if word not in fixed]
     return fixed + sorted(common[: size - len(fixed)])
 
@@ -51,7 +53,8 @@ class NanoCodec:
         self._numbers = {index for word, index in self._ids.items() if word.isdigit()}
         # A prompt is rebuilt from all its views on each turn, and a group shares most of them.
         self._menu = lru_cache(maxsize=8192)(self._build_menu)
-        self._encode = lru_cache(maxsize=8192)(self._spell)
+        self._lexicon = lru_cache(maxsize=256)(self._build_lexicon)
+        self._spelled = lru_cache(maxsize=8192)(self._spell)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -60,15 +63,21 @@ class NanoCodec:
 
     def prompt(self, ask: Ask, slot: int = 0) -> Prompt:
         first = ask.views[0]
-        past = (word for action in first.history for word in _content(_MARK.sub("", action))[:3])
+        lexicon = self._lexicon(first.objective)
+
+        def known(*words: str) -> list[int]:
+            return [lexicon[word] for word in words if word in lexicon]
+
+        ids = [self._ids[word] for word in _content(first.objective) if word in self._ids]
+        for action in first.history:
+            ids += known(*[w for w in _words(_MARK.sub("", action)) if w not in _FILLER][:3])
         room = _counted(first.observation.replace(first.objective, ""))
-        opening = (*_content(first.objective), *past, BREAK, *room)
-        ids = [*self._encode((*opening, *_aside(first, ""), ACT))]
+        ids += known(BREAK, *room, *_aside(first, ""), ACT)
         for before, view in pairwise(ask.views):
             action = _MARK.sub("", view.history[-1])
             seen = () if view.result else _news(view.observation, action)
             ids += self._code(before, action)
-            ids += self._encode((*seen, *_aside(view, before.panels.get("hints", "")), ACT))
+            ids += known(*seen, *_aside(view, before.panels.get("hints", "")), ACT)
         return Prompt(ids, ask.seed or 0, self._offer(ask.views[-1])[0], slot)
 
     def reply(self, ask: Ask, prompt: Prompt, sample: Sample) -> Reply:
@@ -109,7 +118,7 @@ class NanoCodec:
         options = {command: _words(command) for command in admissible}
         options |= _meta_actions(verbs, objective, catalog)
         codes: dict[str, list[int]] = {}
-        spelled = [(self._encode((*words, END)), action) for action, words in options.items()]
+        spelled = [(self._spelled(words, objective), action) for action, words in options.items()]
         return self._branch(spelled, 0, [], codes), codes
 
     def _branch(
@@ -122,25 +131,29 @@ class NanoCodec:
         groups: dict[int, list[tuple[list[int], str]]] = {}
         for place, option in enumerate(options):
             # Commands that differ only in punctuation are told apart by their place in the list.
-            groups.setdefault(option[0][depth] if depth < len(option[0]) else place, []).append(
-                option
-            )
-        if len(groups) == 1 and code and self.words[next(iter(groups))] in _FILLER:
+            token = option[0][depth] if depth < len(option[0]) else place
+            groups.setdefault(token, []).append(option)
+        if len(groups) == 1 and code and self.words[token] in _FILLER:
             return self._branch(options, depth + 1, code, codes)
         tree: Choices = {}
         for token, group in groups.items():
-            (ids, action), *others = group
-            if not others and self._numbers.isdisjoint(ids[depth + 1 : depth + 2]):
-                tree[token] = action
-                codes[action] = [*code, token]
-            else:
+            ids, action = group[0]
+            if len(group) > 1:
                 tree[token] = self._branch(group, depth + 1, [*code, token], codes)
+            elif depth + 1 < len(ids) and (number := ids[depth + 1]) in self._numbers:
+                tree[token], codes[action] = {number: action}, [*code, token, number]
+            else:
+                tree[token], codes[action] = action, [*code, token]
         return tree
 
-    def _spell(self, words: Words) -> list[int]:
-        ids = self._ids
-        pieces = ([w] if w in ids else [_LETTERS[letter] for letter in w] for w in words)
-        return [ids[piece] for word in pieces for piece in word]
+    def _build_lexicon(self, objective: str) -> dict[str, int]:
+        named = zip(reversed(_content(objective)), REFERENCES, strict=False)
+        return self._ids | {word: self._ids[reference] for word, reference in named}
+
+    def _spell(self, words: Words, objective: str) -> list[int]:
+        lexicon = self._lexicon(objective)
+        pieces = ([w] if w in lexicon else [_LETTERS[letter] for letter in w] for w in words)
+        return [*(lexicon[piece] for word in pieces for piece in word), lexicon[END]]
 
 
 def _meta_actions(verbs: Words, objective: str, catalog: str) -> dict[str, Words]:

@@ -1,0 +1,42 @@
+# EvoHarness-RL's study with `nano`, on the official games and a CPU. See docs/training.md.
+#
+#   evoharness data alfworld
+#   make study STUDY=evoharness-cpu EXTRAS=train
+#
+# One arm:       ARGS="--only agent=rl"
+# Other games:   ARGS="benchmarks.alfworld.data=FOLDER"
+benchmarks:
+  alfworld: {max_steps: 30}
+
+policies:
+  rl: &rl
+    base: nano
+    teacher: teacher
+    evolver: miner
+  # Without the harness: from random weights, and after SFT.
+  grpo: {base: nano, mode: none, sft: null}
+  sft-grpo: {base: nano, mode: none, teacher: teacher}
+  no-belief: {<<: *rl, modules: [progress, experience]}
+  no-progress: {<<: *rl, modules: [belief, experience]}
+  no-experience: {<<: *rl, modules: [belief, progress]}
+
+agents:
+  teacher: {model: rules/teacher, context: accumulated}
+  sft: {model: policy/rl, checkpoint: sft}
+  rl: {model: policy/rl}
+  rl-empty-bank: {model: policy/rl, harness: empty}
+  grpo: {model: policy/grpo}
+  sft-grpo: {model: policy/sft-grpo}
+  no-belief: {model: policy/no-belief}
+  no-progress: {model: policy/no-progress}
+  no-experience: {model: policy/no-experience}
+
+evolvers:
+  miner:
+
+# Each policy is scored with its own bank, frozen.
+cross:
+  - evolvers: []
+protocol:
+  evaluate: {splits: [seen, unseen]}
+seeds: [0, 1, 2]
