@@ -26,7 +26,10 @@ _updating = threading.Lock()
 
 def refresh(results: Path, *, rebuild: bool = False) -> bool:
     """Fold new journal lines in. Returns False at once if another process holds the database."""
-    results.mkdir(parents=True, exist_ok=True)
+    try:
+        results.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot use {results} as a results folder: {error.strerror}") from None
     db = _updated(results / database.FILE, results, rebuild)
     if db is not None:
         db.close()

@@ -153,6 +153,7 @@ def _print(lines: Iterable[str], exact: bool = False) -> None:
     """`exact` text keeps its control characters, unless it goes to a terminal."""
     from evoharness.store.text import printable
 
-    exact = exact and not sys.stdout.isatty()
+    exact, encoding = exact and not sys.stdout.isatty(), sys.stdout.encoding or "utf-8"
     for line in lines:
-        sys.stdout.write((line if exact else printable(line)) + "\n")
+        text = line if exact else printable(line)
+        print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -20,7 +20,7 @@ from evoharness.store.tables import transaction
 
 FILE = "results.duckdb"
 _OLDEST_READER = "v1.4.0"
-_UNAVAILABLE = ("lock", "permission denied", "read-only file system")
+_UNAVAILABLE = ("set lock", "permission denied", "read-only file system")
 _COPY_TRIES = 5
 
 
@@ -28,12 +28,12 @@ def open_file(path: Path) -> Connection | None:
     """A connection that can write, or None while the file is held or cannot be written."""
     try:
         if not path.exists():
-            duckdb.connect(path, config={"storage_compatibility_version": _OLDEST_READER}).close()
+            _create(path)
         # The default configuration lets a notebook's own `duckdb.connect` share this instance.
         return duckdb.connect(path)
     except duckdb.ConnectionException:
         return None
-    except (duckdb.IOException, duckdb.SerializationException) as error:
+    except (OSError, duckdb.IOException, duckdb.SerializationException) as error:
         if any(cause in str(error).replace(str(path), "").lower() for cause in _UNAVAILABLE):
             return None
         if "no space" in str(error).lower():
@@ -41,6 +41,18 @@ def open_file(path: Path) -> Connection | None:
         raise UserError(
             f"cannot open {path}: {error}\nMove it away, and it is rebuilt from the journal."
         ) from None
+
+
+def _create(path: Path) -> None:
+    """Elsewhere first, since a kill would leave a stub that DuckDB refuses to open."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        new = Path(folder) / path.name
+        duckdb.connect(new, config={"storage_compatibility_version": _OLDEST_READER}).close()
+        try:
+            path.hardlink_to(new)
+        except OSError:  # Another process was quicker, or the file system has no links.
+            if not path.exists():
+                new.rename(path)
 
 
 def temporary_copy(path: Path) -> Path:
@@ -60,6 +72,8 @@ def temporary_copy(path: Path) -> Path:
 def update(db: Connection, path: Path, results: Path, fingerprint: str, rebuild: bool) -> None:
     """Fold in what is new. Start afresh if other code built the tables or a file was replaced."""
     built_by = schema.installed(db, path)
+    if built_by is None and results.is_file():
+        raise UserError(f"{path} is not an evoharness database")
     if built_by is not None and not journal.files(results):
         return  # A database that was copied alone is all that there is.
     files = []

@@ -124,6 +124,12 @@ def test_a_damaged_database_says_how_to_recover(study):
         connect(study.results)
 
 
+def test_a_foreign_database_is_left_alone(tmp_path):
+    duckdb.connect(tmp_path / "other.duckdb").close()
+    with pytest.raises(UserError, match="not an evoharness database"):
+        connect(tmp_path / "other.duckdb")
+
+
 def test_only_studies_that_changed_are_analysed_again(study):
     with connect(study.results) as db:
         db.execute("UPDATE store.gains SET gain = 9")

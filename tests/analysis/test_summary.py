@@ -1,5 +1,9 @@
 """The views of the analysis, on studies whose scores are given."""
 
+import shutil
+import warnings
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -224,3 +228,24 @@ def test_call_mix_and_stop_reasons(db):
     has(
         one(db, "stop_reasons", "priced", stop_reason="step_limit", **labels), episodes=9, share=0.3
     )
+
+
+def test_a_study_at_any_stage_of_its_work_can_be_analysed(tmp_path):
+    rng = np.random.default_rng(0)
+    Study(tmp_path, "no-cells").start()
+    for number, (absent, erring) in enumerate(product((0, 0.3, 1), (0, 0.3, 1))):
+        study = Study(tmp_path, f"study-{number}")
+        for agent, evolver, seed in product("xyz", ("none", "a", "b"), range(1 + number % 2)):
+            marks = rng.choice([0, 1, None], (3, 3), p=[*[(1 - erring) / 2] * 2, erring])
+            scores = dict(zip(("train", "seen", "unseen"), marks, strict=True))
+            cell = study.run(agent, evolver, seed, scores)
+            if rng.random() < absent:
+                shutil.rmtree(tmp_path / "journal" / "runs" / cell.run_id)
+        study.start()
+    with warnings.catch_warnings(action="error"), connect(tmp_path) as db:
+        rows = select(db, "FROM gains")
+    assert len(rows) == 9 * 6 * 3
+    for row in rows:
+        assert row["n_tasks"] + row["tasks_missing"] == 3
+        assert (row["gain"] is None) == (row["n_tasks"] == 0)
+        assert (row["ci_low"] is None) == (row["n_tasks"] < 2)

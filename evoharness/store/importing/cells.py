@@ -13,8 +13,14 @@ _YES = {"true", "t", "yes", "y", "pass", "passed", "success", "resolved", "solve
 _YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
 _NO = {"false", "f", "no", "n", "fail", "failed", "failure", "unresolved", "unsolved", "lost", "✗"}
 _NO |= {"falsch", "faux", "falso", "onwaar"}
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}(\1[0-9]{3})*")
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in letter case or width."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def absent(text: str) -> bool:
@@ -38,7 +44,7 @@ def label(text: str) -> str:
 
 
 def success(text: str) -> bool:
-    word = text.casefold()
+    word = folded(text)
     if word in _YES or re.fullmatch(r"\+?0?1([.,]0+)?|100([.,]0+)?\s*%", word):
         return True
     if word in _NO or re.fullmatch(r"\+?0+([.,]0+)?\s*%?", word):
@@ -75,4 +81,5 @@ def whole(text: str) -> int:
 
 
 def _bare(text: str) -> str:
+    text = text.translate(_NARROW)
     return re.sub(r"(?<=[0-9])[\s'\u2019](?=[0-9]{3}\b)|\$|USD", "", text).replace("−", "-").strip()

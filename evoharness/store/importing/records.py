@@ -133,7 +133,7 @@ class _Reader:
         parsers: dict[str, Callable[[str], Any]] = {
             "seed": cells.whole,
             "phase": _phase,
-            "split": lambda text: cells.label(text).casefold(),
+            "split": lambda text: cells.folded(cells.label(text)),
             "success": cells.success,
             "score": lambda text: _percent(text, comma),
             "cost_usd": lambda text: _cost(text, comma),

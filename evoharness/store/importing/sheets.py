@@ -20,6 +20,7 @@ MAX_COLUMNS = 1_000
 MAX_NESTING = 32
 _ROWS_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
+_FENCE = re.compile(r"\A```\w*$|^```\s*\Z", re.MULTILINE)
 _JSON_TOKENS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')
 
 Cells = dict[str, str]
@@ -42,7 +43,7 @@ def column_name(title: str) -> str:
 
 def read(path: Path, fit: Callable[[Collection[str]], int]) -> Sheet:
     """`fit` scores a row of column names; the header is the first row with the best score."""
-    text = read_text(path, MAX_BYTES)
+    text = _FENCE.sub("", read_text(path, MAX_BYTES))
     try:
         if text.count("\n") > MAX_ROWS + _ROWS_ABOVE_HEADER:
             raise ValueError(f"it has more lines than the limit of {MAX_ROWS:,}")

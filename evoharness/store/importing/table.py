@@ -26,6 +26,7 @@ from evoharness.store.events import (
     StudyStarted,
 )
 from evoharness.store.importing import records, studies
+from evoharness.store.importing.cells import folded
 from evoharness.store.importing.records import Key, Record
 from evoharness.store.rows import IMPORTED
 
@@ -64,7 +65,18 @@ def import_table(
     added, kind = len(merged) - len(old), "published rates" if new[0].published else "episodes"
     if added < len(new):
         notes.append(f"Rows that repeat an earlier one, and count once: {len(new) - added:,}.")
-    return [f"Imported {added:,} {kind} into the study {study}.", *notes]
+    return [f"Imported {added:,} {kind} into the study {study}.", *notes, *_doubts(start)]
+
+
+def _doubts(start: StudyStarted) -> Iterator[str]:
+    """What is legal but more likely a slip."""
+    for role in ("benchmark", "agent", "evolver"):
+        first: dict[str, str] = {}
+        for name in sorted({getattr(cell, role) for cell in start.cells}):
+            if (twin := first.setdefault(re.sub(r"[\W_]", "", folded(name)), name)) != name:
+                yield f"warning: the {role}s {twin!r} and {name!r} look alike, and are kept apart."
+    if all(cell.evolver != "none" for cell in start.cells):
+        yield "warning: no evolver is called none, so there is no baseline for gains."
 
 
 def _respelt(old: list[Record], new: list[Record]) -> Iterator[Record]:
@@ -74,10 +86,10 @@ def _respelt(old: list[Record], new: list[Record]) -> Iterator[Record]:
     """
     first: dict[tuple[str, str], str] = {("evolver", "none"): "none", ("family", "all"): "all"}
     items = {record.key for record in old + new}
-    exact = len(items) > len({(key[:-1], key.item.casefold()) for key in items})
+    exact = len(items) > len({(key[:-1], folded(key.item)) for key in items})
 
     def spell(role: str, text: str) -> str:
-        return first.setdefault((role, text if role == "task" and exact else text.casefold()), text)
+        return first.setdefault((role, text if role == "task" and exact else folded(text)), text)
 
     for number, record in enumerate(old + new):
         key, values = record.key, record.values

@@ -44,6 +44,8 @@ def read(tmp_path_factory):
         CLEAN.replace("\n", ",,\n"),
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         'Results, "final\n\nagent scores,,,\n' + CLEAN.replace("\n", "\n,,,\n\n"),
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("0.25", "\uff10\uff0e\uff12\uff15"),
         "# exported\n" + CLEAN + "# the end\n",
         CLEAN.replace("Zoë,t2", "agent,task,success,cost_usd\nZoë,t2"),
         ',Agent,TASK,Success,Cost (USD)\n0,"Zoë",t1,TRUE,$0.25\n1,Zoë,t2,No,"1,5"',

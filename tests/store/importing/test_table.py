@@ -118,6 +118,12 @@ def test_task_ids_keep_their_case_where_it_matters(bring):
     assert bring("agent,task,success\nm,aB,1\nm,Ab,0")[0].startswith("Imported 2 episodes")
 
 
+def test_likely_slips_are_pointed_out(bring):
+    _, twins, baseline = bring("agent,evolver,task,success\nm,a,t,1\nm.,a,t,0\n\uff4d,a,u,1")
+    assert "agents 'm' and 'm.' look alike" in twins
+    assert "no baseline" in baseline
+
+
 def test_anchors_are_checked_and_kept(bring, tmp_path):
     rates = "agent,evolver,family,rate\na,none,,10\na,x,,20\nb,none,,30\nb,x,,70\nb,x,cool,90"
     with pytest.raises(UserError, match="has no agent 'c'"):
