@@ -2,8 +2,9 @@
 
 import json
 import re
+from dataclasses import replace
 
-from evoharness.core.records import Usage
+from evoharness.core.records import Reply, Usage
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec, Price
 from evoharness.models.endpoints import Endpoint
@@ -54,6 +55,13 @@ def cost(price: Price | None, usage: Usage) -> float | None:
         * (price.input if price.cache_write is None else price.cache_write)
         + usage.output_tokens * price.output
     ) / 1e6
+
+
+def priced(spec: ModelSpec, reply: Reply) -> Reply:
+    """Fill in the cost, so that a plug-in need only count tokens, or may give its own figure."""
+    if reply.usage.cost_usd != 0:
+        return reply
+    return replace(reply, usage=replace(reply.usage, cost_usd=cost(price_of(spec), reply.usage)))
 
 
 def ceiling(spec: ModelSpec, ask: Ask) -> float:

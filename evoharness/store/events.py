@@ -5,7 +5,7 @@ journal/runs/<run_id>/<part_id>.jsonl  PartStarted, then what the part did, then
 journal/<anything else>/*.jsonl        Rows: training curves, trials, judgements, published rates
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from evoharness.core.edits import Edit
@@ -99,6 +99,17 @@ class Replied:
     reply: Reply
     study: str = ""
     """The study whose budget paid."""
+    assumed_usd: float = 0.0
+    """What the budget is charged when a server reports no usage: the most it could have cost."""
+
+    @classmethod
+    def of(cls, key: str, role: Role, reply: Reply, study: str, ceiling: float) -> "Replied":
+        assumed = ceiling if reply.usage.cost_usd is None else 0.0
+        return cls(key, role, replace(reply, token_ids=(), logprobs=()), study, assumed)
+
+    @property
+    def charge(self) -> float:
+        return self.reply.usage.cost_usd or self.assumed_usd
 
 
 @dataclass(frozen=True, slots=True)

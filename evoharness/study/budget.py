@@ -16,7 +16,7 @@ from evoharness.store.events import Replied
 def spent_by(study: str, results: Path) -> float:
     """Over all the study's starts, superseded runs included."""
     return sum(
-        event.reply.usage.cost_usd or 0.0
+        event.charge
         for path in journal.files(results)
         for event in journal.read(path, {Replied})
         if isinstance(event, Replied) and event.study == study

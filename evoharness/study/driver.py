@@ -92,14 +92,11 @@ class Driver:
             await self._budget.reserve(ceiling)
         try:
             reply = await model.reply(ask)
-            # Priced here, so that a plug-in need only count tokens.
-            usage = replace(
-                reply.usage, cost_usd=prices.cost(prices.price_of(model.spec), reply.usage)
-            )
-            cost = usage.cost_usd or 0.0
-            reply = replace(reply, usage=usage, token_ids=(), logprobs=())
-            bill.tape.write(Replied(key, bill.role, reply, self.setting.study))
-            return reply
+            reply = prices.priced(model.spec, reply)
+            event = Replied.of(key, bill.role, reply, self.setting.study, ceiling)
+            cost = event.charge
+            bill.tape.write(event)
+            return event.reply
         finally:
             if self._budget:
                 self._budget.settle(ceiling, cost)

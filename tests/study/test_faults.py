@@ -160,6 +160,18 @@ def test_a_budget_covers_agents_evolvers_and_calls_in_flight_across_starts(tmp_p
     assert {event.role for event in events(tmp_path, Replied)} == {"agent", "evolver"}
 
 
+def test_a_server_that_reports_no_usage_is_charged_the_most_it_could_cost(tmp_path):
+    silent = faults.Fault(200, {"choices": [{"message": {"content": "Done."}}]})
+    with ScriptedServer(lambda body: silent) as server:
+        agent = {"price": {"input": 0, "output": 1000}, "max_tokens": 1000}
+        study = vault_study(tmp_path, server, agent)
+        for _ in range(2):
+            with pytest.raises(Halt):
+                spend(study, 2.5)
+            assert server.count == 2
+    assert {event.reply.usage.cost_usd for event in events(tmp_path, Replied)} == {None}
+
+
 def test_an_unknown_price_is_refused_under_a_budget_and_null_without(tmp_path):
     with ScriptedServer(open_vault) as server:
         study = vault_study(tmp_path, server, {"price": None})
