@@ -8,7 +8,7 @@ import html
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, pairwise, product
 from typing import Any
 
 from evoharness.core.excerpts import clip
@@ -22,8 +22,8 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star")
 _GREY, _RULE, _INK = "#858c94", "#e9ebee", "#1f2933"
 # Light at both ends, so that dark text is legible on every cell.
-_DIVERGING = [[0, "#f0a868"], [0.5, "#f6f7f8"], [1, "#6db1dd"]]
-_SEQUENTIAL = [[0, "#f6f7f8"], [1, "#6db1dd"]]
+_DIVERGING = [[0, "#ee9a4d"], [0.5, "#f6f7f8"], [1, "#5aa7d9"]]
+_SEQUENTIAL = [[0, "#f6f7f8"], [1, "#a3cde9"]]
 _LABEL = 56
 _CHARACTER = 6.6
 """About how many pixels a character of a label takes."""
@@ -52,8 +52,6 @@ class Mark:
 class Axis:
     title: str
     unit: Unit
-    whole: bool = False
-    """Whether it counts something, so that ticks fall on whole numbers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +60,7 @@ class Plot:
     layout: Json
     min_width: float
     """Below this many pixels it scrolls sideways."""
+    has_intervals: bool
     wide: bool = False
     """Whether it takes a row of the page to itself, however little room it needs."""
 
@@ -85,9 +84,13 @@ def dots(marks: Iterable[Mark], axis: Axis) -> Plot:
         | {"y": [place(mark) for mark in group]}
         for trace, group in _series(shown, lambda mark: [axis.unit.say(mark.y)])
     ]
-    height = 70 + 30 * (len(data) > 1) + len(rows) * (14 + 12 * depth)
-    layout = _layout(height, data, xaxis=_numeric(axis), yaxis=_rows(rows))
-    return Plot(data, layout, _width(rows) + 170)
+    height = 70 + 30 * (len(data) > 1) + len(rows) * (12 + 11 * depth)
+    xaxis = _numeric(axis) | {"side": "top" if height > 700 else "bottom"}
+    layout = _layout(height, data, xaxis=xaxis, yaxis=_rows(rows))
+    stripe = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
+    stripe |= {"fillcolor": "rgba(133,140,148,0.08)", "line": {"width": 0}}
+    layout["shapes"] = [stripe | {"y0": n - 0.5, "y1": n + 0.5} for n in range(0, len(rows), 2)]
+    return Plot(data, layout, _width(rows) + 170, _bounded(shown))
 
 
 def grid(marks: Iterable[Mark], unit: Unit, across: str = "", down: str = "") -> Plot:
@@ -104,12 +107,12 @@ def grid(marks: Iterable[Mark], unit: Unit, across: str = "", down: str = "") ->
 
     def text(mark: Mark) -> str:
         own = mark.unit or unit
-        lines = [own.span(mark.y), mark.badge] if mark.y.low is not None else [mark.badge]
         number = own.number(mark.y.value).partition(" ")[0]
-        small = "".join(f"<br>{_text(line)}" for line in lines if line)
+        small = "".join(f"<br>{_text(line)}" for line in (own.span(mark.y), mark.badge) if line)
         return f'<span style="font-size:14px"><b>{number}</b></span>{small}'
 
-    reach = max((abs(mark.y.value or 0) for mark in shown if not mark.unit), default=0)
+    # The scale spans the intervals, so that a noisy grid stays pale.
+    reach = max((abs(end or 0) for mark in shown if not mark.unit for end in mark.y), default=0)
     reach = max(reach, 0.1) if unit.scale == 100 else reach or 1
     trace = {
         "type": "heatmap",
@@ -138,42 +141,46 @@ def grid(marks: Iterable[Mark], unit: Unit, across: str = "", down: str = "") ->
         xaxis=xaxis | {"side": "top", "tickangle": 0} | _title(across),
         yaxis=_rows(rows) | _title(down),
     )
-    return Plot([trace] if shown else [], layout, _width(rows) + 30 + 100 * len(columns))
+    width = _width(rows) + 30 + 100 * len(columns)
+    return Plot([trace] if shown else [], layout, width, _bounded(shown))
 
 
 def lines(marks: Iterable[Mark], x: Axis, y: Axis) -> Plot:
-    """A line for each series, in a band that is its interval."""
+    """A line for each series. Its intervals are bars, side by side, or a band if they are many."""
     shown = [mark for mark in marks if mark.y.value is not None]
+    ticks = sorted({mark.x.value or 0 for mark in shown})
+    few = len(ticks) <= _FEW
+    series = list(_series(shown, lambda mark: [y.unit.say(mark.y)]))
+    gap = min((b - a for a, b in pairwise(ticks)), default=0) * 0.25 * few
     bands, data = [], []
-    for trace, group in _series(shown, lambda mark: [y.unit.say(mark.y)]):
-        colour = trace["marker"]["color"]
-        trace |= {
-            "x": _scaled([mark.x.value for mark in group], x.unit),
-            "y": _scaled([mark.y.value for mark in group], y.unit),
-            "mode": "lines+markers" if len(group) <= 2 * _FEW else "lines",
-            "line": {"color": colour, "width": 2},
-        }
+    for number, (trace, group) in enumerate(series):
+        shift = gap * (number - (len(series) - 1) / 2) / len(series)
+        trace["x"] = _scaled([(mark.x.value or 0) + shift for mark in group], x.unit)
+        trace["line"] = {"color": trace["marker"]["color"], "width": 2}
+        trace |= _along("y", [mark.y for mark in group], y.unit, trace)
+        trace["mode"] = "lines+markers" if few or len(group) == 1 else "lines"
+        trace["error_y"] |= {"visible": few, "thickness": 0.8}
         data.append(trace)
-        if sure := [mark for mark in group if mark.y.low is not None]:
-            edge = [mark.y.high for mark in sure] + [mark.y.low for mark in reversed(sure)]
-            bands.append(
-                {
-                    "x": _scaled([mark.x.value for mark in (*sure, *reversed(sure))], x.unit),
-                    "y": _scaled(edge, y.unit),
-                    "mode": "lines",
-                    "fill": "toself",
-                    "fillcolor": colour,
-                    "opacity": 0.12,
-                    "line": {"color": colour, "width": 4 * (len(sure) == 1)},
-                    "legendgroup": trace["legendgroup"],
-                    "showlegend": False,
-                    "hoverinfo": "skip",
-                }
-            )
-    xaxis = _numeric(x)
-    if x.whole and len(ticks := sorted({mark.x.value or 0 for mark in shown})) <= _FEW:
-        xaxis["tickvals"] = ticks
-    return Plot(bands + data, _layout(320, data, xaxis=xaxis, yaxis=_numeric(y)), 260)
+        bands += [] if few else [_band(trace, group, x.unit, y.unit)]
+    xaxis = _numeric(x) | ({"tickvals": ticks} if few else {})
+    layout = _layout(320, data, xaxis=xaxis, yaxis=_numeric(y))
+    return Plot(bands + data, layout, 260, _bounded(shown))
+
+
+def _band(line: Json, marks: Sequence[Mark], x: Unit, y: Unit) -> Json:
+    there = [mark for mark in marks if mark.y.low is not None]
+    back = there[::-1]
+    return {
+        "x": _scaled([mark.x.value for mark in there + back], x),
+        "y": _scaled([mark.y.high for mark in there] + [mark.y.low for mark in back], y),
+        "mode": "none",
+        "fill": "toself",
+        "fillcolor": line["marker"]["color"],
+        "opacity": 0.12,
+        "legendgroup": line["legendgroup"],
+        "showlegend": False,
+        "hoverinfo": "skip",
+    }
 
 
 def scatter(marks: Iterable[Mark], x: Axis, y: Axis, joined: Sequence[Mark] = ()) -> Plot:
@@ -190,33 +197,47 @@ def scatter(marks: Iterable[Mark], x: Axis, y: Axis, joined: Sequence[Mark] = ()
         for trace, group in _series(shown, values)
     ]
     layout = _layout(400, data, xaxis=_numeric(x), yaxis=_numeric(y))
-    layout["annotations"] = _badges([mark for mark in shown if mark.badge], x.unit, y.unit)
+    layout["annotations"] = _badges(shown, x.unit, y.unit)
     if len(joined) > 1:
         line = {"color": _GREY, "width": 1, "dash": "dot"}
         trace = {"mode": "lines", "line": line, "showlegend": False, "hoverinfo": "skip"}
         trace["x"] = _scaled([mark.x.value for mark in joined], x.unit)
         trace["y"] = _scaled([mark.y.value for mark in joined], y.unit)
         data.insert(0, trace)
-    return Plot(data, layout, 280)
+    return Plot(data, layout, 280, _bounded(shown))
 
 
 def _badges(marks: Sequence[Mark], x: Unit, y: Unit) -> list[Json]:
-    """Neighbours lean to opposite sides. A crowd is named on hover only."""
-    marks = sorted(marks, key=lambda mark: mark.x.value or 0) if len(marks) <= _FEW else []
-    return [
-        {
-            "x": (mark.x.value or 0) * x.scale,
-            "y": (mark.y.value or 0) * y.scale,
-            "text": _text(clip(mark.badge, _LABEL)),
-            "font": {"size": 11},
-            "bgcolor": "rgba(255,255,255,0.75)",
-            "showarrow": False,
-            "xanchor": "left" if number < len(marks) / 2 else "right",
-            "xshift": 6 if number < len(marks) / 2 else -6,
-            "yshift": -12 if number % 2 else 12,
-        }
-        for number, mark in enumerate(marks)
-    ]
+    """Each name takes the first free corner of its point. With none free, it shows on hover."""
+    named = [mark for mark in marks if mark.badge]
+    if not 0 < len(named) <= _FEW:
+        return []
+    across, down = _pixels([m.x for m in marks], 340), _pixels([m.y for m in marks], 300)
+    found: list[Json] = []
+    taken: list[tuple[float, float, float]] = []
+    for mark in named:
+        text, at = clip(mark.badge, _LABEL), across(mark.x)
+        inward = 1 if at < 170 else -1
+        for side, rise in product((inward, -inward), (11, -11)):
+            left, right = sorted((at, at + side * _CHARACTER * (len(text) + 1)))
+            level = down(mark.y) + rise
+            if any(left < r and right > at_ and abs(level - h) < 15 for at_, r, h in taken):
+                continue
+            taken.append((left, right, level))
+            found.append(
+                {"x": (mark.x.value or 0) * x.scale, "y": (mark.y.value or 0) * y.scale}
+                | {"xanchor": "left" if side > 0 else "right", "xshift": 5 * side, "yshift": rise}
+                | {"text": _text(text), "font": {"size": 11}, "showarrow": False}
+            )
+            break
+    return found
+
+
+def _pixels(estimates: Sequence[Estimate], length: int) -> Callable[[Estimate], float]:
+    """About where a value falls on an axis that spans these intervals."""
+    ends = [end for estimate in estimates for end in estimate if end is not None]
+    low, span = min(ends), max(ends) - min(ends) or 1
+    return lambda estimate: ((estimate.value or 0) - low) / span * length
 
 
 def _series(
@@ -227,7 +248,8 @@ def _series(
         groups.setdefault(mark.series, []).append(mark)
     styles = zip(cycle(_COLOURS), cycle(_SHAPES))
     for number, (name, group) in enumerate(groups.items()):
-        colour, shape = (_GREY, "circle-open") if name == BASELINE else next(styles)
+        recedes = name == BASELINE and len(groups) > 1
+        colour, shape = (_GREY, "circle-open") if recedes else next(styles)
         trace = {
             "name": _text(clip(name, _LABEL)),
             "legendgroup": str(number),
@@ -266,6 +288,10 @@ def _hover(mark: Mark, values: list[str]) -> str:
 
 def _text(text: str) -> str:
     return html.escape(text, quote=False)
+
+
+def _bounded(marks: Sequence[Mark]) -> bool:
+    return any(mark.y.low is not None for mark in marks)
 
 
 def _places(names: Iterable[str]) -> dict[str, int]:
@@ -320,7 +346,7 @@ def _layout(height: int, series: Sequence[Json], **axes: Json) -> Json:
         "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
         "font": {"family": "system-ui, Helvetica, Arial, sans-serif", "size": 12, "color": _INK},
         "showlegend": len(series) > 1,
-        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "tracegroupgap": 0},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"},
         "hovermode": "closest",
         "hoverlabel": {"bgcolor": "#fff", "bordercolor": _GREY, "font": {"color": _INK}},
     }

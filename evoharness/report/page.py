@@ -31,8 +31,8 @@ _OVERVIEW = """
     SELECT count(DISTINCT agent) AS agents,
            count(DISTINCT evolver) FILTER (evolver <> 'none') AS evolvers,
            count(DISTINCT seed) FILTER (status <> 'published') AS seeds,
-           coalesce(sum(scored), 0) AS scored, coalesce(sum(scored + errors + dropped), 0) AS played,
-           total(cost_usd) AS cost_usd
+           coalesce(sum(scored), 0) AS scored, total(cost_usd) AS cost_usd,
+           coalesce(sum(scored + errors + dropped), 0) AS played
     FROM runs WHERE {where}
 """
 _START = """
@@ -43,8 +43,10 @@ _START = """
     FROM studies WHERE {where}
 """
 _CAVEATS = """
-    SELECT DISTINCT benchmark,
-           if(benchmark_kind = 'household', 'generated games, not ALFWorld', note) AS caveat
+    SELECT DISTINCT benchmark, concat_ws(
+        '; ', if(benchmark_kind = 'household', 'generated games, not ALFWorld', NULL),
+        nullif(note, '')
+    ) AS caveat
     FROM parts WHERE {where} AND caveat <> ''
 """
 

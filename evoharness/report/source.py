@@ -38,9 +38,8 @@ class Scope:
     phase: str
     split: str
     conditions: str
-    kind: str
-    place: str
-    """How a sentence about its benchmark names it, such as `unseen` or `train (in situ)`."""
+    on: str
+    """How a sentence about it begins, such as `On unseen` or `On train (in situ)`."""
     label: str
     """How the page names it among all the study's scopes."""
     leads: bool
@@ -96,9 +95,8 @@ class Source:
 def _scopes(db: Connection, study: str) -> list[Scope]:
     found = db.execute(
         """
-        SELECT benchmark, phase, split, conditions, max(benchmark_kind)
-        FROM parts JOIN rates USING (study, benchmark, phase, split, conditions, agent, evolver)
-        WHERE study = ? AND family = 'all' GROUP BY benchmark, phase, split, conditions
+        SELECT benchmark, phase, split, conditions FROM rates
+        WHERE study = ? GROUP BY benchmark, phase, split, conditions
         ORDER BY benchmark, count(rate) = 0, phase = 'evolve', split <> 'unseen', split <> 'seen',
                  split, conditions
         """,
@@ -107,11 +105,13 @@ def _scopes(db: Connection, study: str) -> list[Scope]:
     peers = Counter(row[:3] for row in found)
     several = len({row[0] for row in found}) > 1
     scopes: list[Scope] = []
-    for benchmark, phase, split, conditions, kind in found:
+    for benchmark, phase, split, conditions in found:
         marks = ["in situ"] * (phase == "evolve")
         marks += [conditions] * (peers[benchmark, phase, split] > 1)
-        place = f"{split} ({', '.join(marks)})" if marks else split
-        label = f"{benchmark} · {place}" if several else place
+        mark = f" ({', '.join(marks)})" if marks else ""
+        on = ("Overall" if split == "all" else f"On {split}") + mark
+        label = f"{benchmark} · {split}" if several else split
+        label = (benchmark if split == "all" else label) + mark
         leads = not scopes or scopes[-1].benchmark != benchmark
-        scopes.append(Scope(benchmark, phase, split, conditions, kind, place, label, leads))
+        scopes.append(Scope(benchmark, phase, split, conditions, on, label, leads))
     return scopes

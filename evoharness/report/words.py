@@ -53,13 +53,12 @@ class Unit:
 
     def span(self, estimate: Estimate) -> str:
         if estimate.low is None or estimate.high is None:
-            return "no interval"
+            return ""
         return f"{self.digits(estimate.low)} to {self.digits(estimate.high)}"
 
     def say(self, estimate: Estimate) -> str:
-        if estimate.value is None:
-            return "undefined"
-        return f"{self.number(estimate.value)} ({self.span(estimate)})"
+        span = self.span(estimate)
+        return self.number(estimate.value) + (span and f" ({span})")
 
 
 PERCENT = Unit(100, 1, suffix="%")

@@ -7,7 +7,7 @@ async function draw(figure) {
   nearing.unobserve(figure);
   const { data, layout } = structuredClone(contentOf(figure).plot);
   const plot = figure.querySelector(".plot");
-  await Plotly.newPlot(plot, data, layout, CONFIG);
+  await Plotly.newPlot(plot, data, { ...layout, height: plot.clientHeight }, CONFIG);
   if (!report.samples.agents.length) return;
   plot.on("plotly_hover", ({ points }) => plot.classList.toggle("linked", !!points[0].customdata));
   plot.on("plotly_unhover", () => plot.classList.remove("linked"));

@@ -30,6 +30,11 @@ _MEASURES = """
     QUALIFY max(value) OVER (PARTITION BY agent, evolver) > 0 OR evolver <> 'none'
     ORDER BY agent, evolver <> 'none', evolver, measure
 """
+_BLIND = """
+    SELECT agent FROM adherence_intervals
+    WHERE {where} AND evolver <> 'none' AND measure = 'shown_rate'
+    GROUP BY agent HAVING max(value) = 0 ORDER BY agent
+"""
 
 
 def section(source: Source) -> Section:
@@ -40,6 +45,12 @@ def section(source: Source) -> Section:
     )
     for scope in source.scopes:
         found.add(scope.label, _figures(source, scope))
+        if scope.leads and (blind := [row["agent"] for row in source.query(_BLIND, scope)]):
+            found.find(
+                scope.benchmark,
+                f"{scope.on}, no harness entry ever came into sight for {listed(blind)}.",
+                "A missing gain there says nothing of the entries themselves.",
+            )
     return found
 
 
@@ -47,7 +58,7 @@ def _figures(source: Source, scope: Scope) -> Iterator[Figure]:
     for names, test in ((_COUNTED, "NULL"), (_JUDGED, "NOT NULL")):
         table = source.query(_MEASURES % test, scope)
         # A kind of entry that no arm met would only add a column of zeros.
-        met = {row["measure"] for row in table if row["value"] or row["judge"]}
+        met = {row["measure"] for row in table if row["value"] or row["judge"]} | {"shown_rate"}
         marks = [
             Mark(
                 arm(row),
@@ -67,4 +78,4 @@ def _figures(source: Source, scope: Scope) -> Iterator[Figure]:
             caption = (
                 "Means over pairs of an episode and an entry. Failed judge calls are left out."
             )
-        yield Figure(title, f"{caption} With 95% intervals.", table, charts.grid(marks, PERCENT))
+        yield Figure(title, caption, table, charts.grid(marks, PERCENT))

@@ -20,9 +20,9 @@ _BENEFIT = """
 """
 _KINDS = {"crossfit": "cross-fitted", "mean": "mean", "max": "maximum"}
 _ANSWERS = {
-    "peaks": "Benefit peaks in the middle",
-    "no peak": "Benefit does not peak in the middle",
-    "inconclusive": "Whether benefit peaks in the middle is inconclusive",
+    "peaks": "benefit peaks in the middle",
+    "no peak": "benefit does not peak in the middle",
+    "inconclusive": "whether benefit peaks in the middle is inconclusive",
 }
 
 
@@ -43,7 +43,7 @@ def section(source: Source) -> Section:
         if scope.leads:
             sql = "SELECT verdict, reason FROM verdicts WHERE {where}"
             for row in source.query(sql, scope, claim="benefit peaks in the middle"):
-                answer = f"{_ANSWERS[row['verdict']]} on {scope.place}."
+                answer = f"{scope.on}, {_ANSWERS[row['verdict']]}."
                 found.find(scope.benchmark, answer, _highest(table), row["reason"])
     return found
 
@@ -57,7 +57,7 @@ def _figures(table: Table, anchors: str) -> Iterator[Figure]:
         marks = [replace(_mark(row, kind), badge=row["agent"]) for row in rows]
         yield Figure(
             "Benefit against base capability",
-            f"The {_KINDS[kind]} benefit of each agent, with any 95% intervals.",
+            f"The {_KINDS[kind]} benefit of each agent.",
             table,
             charts.scatter(marks, Axis("baseline pass rate", PERCENT), axis, joined=marks),
         )
@@ -65,7 +65,7 @@ def _figures(table: Table, anchors: str) -> Iterator[Figure]:
     if lacking := [row["agent"] for row in table if row["gain_max"] is None]:
         caption += f" Undefined for lack of an anchor: {listed(lacking)}."
     plot = charts.dots((_mark(row, kind) for row in rows for kind in _KINDS), axis)
-    yield Figure("Three measures of benefit", caption, table, plot)
+    yield Figure("Measures of benefit", caption, table, plot)
 
 
 def _mark(row: Row, kind: str) -> Mark:

@@ -35,5 +35,5 @@ def section(source: Source) -> Section:
             for row in table
         ]
         plot = charts.dots(marks, Axis("calls per episode", NUMBER))
-        found.add(scope.label, [Figure("The mix of calls", "With 95% intervals.", table, plot)])
+        found.add(scope.label, [Figure("The mix of calls", "", table, plot)])
     return found

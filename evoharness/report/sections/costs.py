@@ -62,7 +62,7 @@ def _costs(source: Source, scope: Scope) -> Iterator[Figure]:
             for row in table
             for bill in [row["evolver_usd"]]
         ]
-        caption = "The agent's own, with 95% intervals."
+        caption = "The agent's own."
         if unknown := [arm(row) for row in table if row[column] is None]:
             caption += f" Unknown for {listed(unknown)}."
         plot = charts.dots(marks, Axis(f"{noun} per episode", unit))
@@ -95,5 +95,5 @@ def _stops(source: Source, scope: Scope) -> Figure:
         )
         for row in table
     ]
-    caption = "Shares of each arm's episodes, with 95% intervals."
+    caption = "Shares of each arm's episodes."
     return Figure("Why episodes ended", caption, table, charts.grid(marks, PERCENT))

@@ -26,7 +26,7 @@ def section(source: Source) -> Section:
         "Each batch is scored before the evolver reads it. Batches differ in difficulty, so read "
         "each line against the grey baseline, which met the same tasks.",
     )
-    axes = Axis("tasks learnt from", NUMBER, whole=True), Axis("pass rate", PERCENT)
+    axes = Axis("tasks learnt from", NUMBER), Axis("pass rate", PERCENT)
     for scope in source.scopes:
         if scope.phase != "evolve":
             continue
@@ -34,7 +34,7 @@ def section(source: Source) -> Section:
         for row in source.query(_AGENTS, **key):
             table = source.query(_CURVES, **key, **row)
             plot = charts.lines(map(_mark, table), *axes)
-            found.add(scope.label, [Figure(row["agent"], "Bands are 95% intervals.", table, plot)])
+            found.add(scope.label, [Figure(row["agent"], "", table, plot)])
     return found
 
 

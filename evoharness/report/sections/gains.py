@@ -25,7 +25,7 @@ _MATRIX = """
 _LIMITS = {
     "published": "Published rates come without intervals, so no difference can be tested.",
     "one harness": "With one seed, an interval speaks of that one harness, not of its evolver.",
-    "shared checkpoint": "Some seeds share a checkpoint, so their intervals leave its training out.",
+    "shared checkpoint": "Some seeds share a checkpoint, so intervals leave its training out.",
 }
 
 
@@ -48,12 +48,13 @@ def section(source: Source) -> Section:
 
 def _matrix(source: Source, scope: Scope, table: Table) -> Figure:
     caption = (
-        "Percentage points, with 95% intervals. A verdict of better or worse holds after Holm's "
+        "Percentage points. A verdict of better or worse holds after Holm's "
         "correction for the whole matrix, so an interval can exclude zero and be inconclusive. "
-        f"Equivalent means within {100 * source.margin:g} points. Click a cell for its episodes."
+        f"Equivalent means that the 90% interval lies within ±{100 * source.margin:g} points. "
+        "Click a cell for its episodes."
     )
     if scope.conditions == "published":
-        caption = f"Percentage points. {_LIMITS['published']}"
+        caption = "Percentage points, from published rates."
     plot = charts.grid((_cell(scope, row) for row in table), POINTS)
     return Figure("Gain over the baseline, by agent and evolver", caption, table, plot)
 
@@ -79,28 +80,28 @@ def _finding(tables: dict[Scope, Table]) -> list[str]:
     said = Counter(row["verdict"] for row in rows)
     better = [row for row in rows if row["verdict"] == "better"]
     if better:
-        answer = f"On {lead.place}, {listed(map(arm, better))} beat the baseline."
+        answer = f"{lead.on}, {listed(map(arm, better))} beat the baseline."
     elif said["worse"]:
         worse = listed(arm(row) for row in rows if row["verdict"] == "worse")
-        answer = f"On {lead.place}, no gain is established, and {worse} fell below the baseline."
+        answer = f"{lead.on}, no gain is established, and {worse} fell below the baseline."
     elif said["equivalent"] == len(rows):
-        answer = f"On {lead.place}, every arm is equivalent to its baseline."
+        answer = f"{lead.on}, every arm is equivalent to its baseline."
     elif said["no edit accepted"] == len(rows):
         answer = "No evolver had an edit accepted, so the study does not show what edits are worth."
     else:
-        answer = f"On {lead.place}, the gains are inconclusive."
+        answer = f"{lead.on}, the gains are inconclusive."
     best = max(better or rows, key=lambda row: row["gain"])
-    largest = (
-        f"The largest {'gain' if better else 'estimate'} is {POINTS.say(Estimate.of(best, 'gain'))}"
-        f", for {arm(best)}, {_rise(best)} on {basis(best)}."
-    ).replace("on as published", "as published")
-    if best["gain_over_placebo"] is not None:
-        largest += f" Against the placebo it is {POINTS.say(_over_placebo(best))}."
-    tallies = [f"On {scope.place}: {_tally(_evolved(t))}." for scope, t in [(lead, table), *others]]
-    limits = [
-        text for kind, text in _LIMITS.items() if any(r["interval_kind"] == kind for r in rows)
+    grounds = [
+        f"The largest {'gain' if better else 'estimate'} is that of {arm(best)}: "
+        f"{POINTS.say(Estimate.of(best, 'gain'))}, {_rise(best)} ({basis(best)})."
     ]
-    return [answer, largest, *(tallies if lead.conditions != "published" else ()), *limits]
+    if best["gain_over_placebo"] is not None:
+        grounds.append(f"Against the placebo it is {POINTS.say(_over_placebo(best))}.")
+    if lead.conditions != "published":
+        grounds.append(f"Of {count(len(rows), 'arm')}: {_tally(rows)}.")
+    grounds += [f"{scope.on}: {_tally(_evolved(other))}." for scope, other in others]
+    kinds = {row["interval_kind"] for row in rows}
+    return [answer, *grounds, *(text for kind, text in _LIMITS.items() if kind in kinds)]
 
 
 def _evolved(table: Table) -> list[Row]:
@@ -111,7 +112,7 @@ def _evolved(table: Table) -> list[Row]:
 
 def _tally(rows: list[Row]) -> str:
     said = sorted(Counter(row["verdict"] for row in rows).items())
-    return f"of {count(len(rows), 'arm')}, {listed(f'{n} {verdict}' for verdict, n in said)}"
+    return listed(f"{number} {verdict}" for verdict, number in said)
 
 
 def _rise(row: Row) -> str:

@@ -37,8 +37,8 @@ def section(source: Source, with_gains: set[str]) -> Section:
     found = Section(
         "rates",
         "Pass rates",
-        "Overlapping intervals do not make two arms equal: the view contrasts has the paired "
-        "difference of any two.",
+        "Arms share their tasks, so two can differ although their intervals overlap. The paired "
+        "difference of any two is in the view named contrasts.",
     )
     for scope in source.scopes:
         table = source.query(_RATES, scope)
@@ -46,7 +46,7 @@ def section(source: Source, with_gains: set[str]) -> Section:
             continue
         marks = [_mark(scope, row, row["agent"], row["evolver"]) for row in table]
         plot = charts.dots(marks, Axis("pass rate", PERCENT))
-        found.add(scope.label, [Figure("Pass rate", "With 95% intervals.", table, plot)])
+        found.add(scope.label, [Figure("Pass rate", "", table, plot)])
         if scope.label not in with_gains:
             best = max(table, key=lambda row: row["rate"])
             behind = source.query(_BEHIND, scope, agent_b=best["agent"], evolver_b=best["evolver"])
@@ -74,8 +74,7 @@ def _behind(scope: Scope, best: Row, table: Table) -> Figure:
     ]
     return Figure(
         f"Difference from {arm(best)}",
-        "Paired on the tasks that both scored, with 95% intervals. Verdicts are corrected for "
-        "every pair of arms.",
+        "Paired on the tasks that both scored. Verdicts are corrected for every pair of arms.",
         table,
         charts.dots(marks, Axis("difference, points", POINTS)),
     )
@@ -85,23 +84,23 @@ def _families(source: Source, scope: Scope) -> Iterator[Figure]:
     table = source.query(_FAMILIES, scope)
     if 1 < len({row["family"] for row in table}) <= MAX_FAMILIES:
         plot = charts.grid((_mark(scope, row, arm(row), row["family"]) for row in table), PERCENT)
-        yield Figure("Pass rate by task family", "With 95% intervals.", table, plot)
+        yield Figure("Pass rate by task family", "", table, plot)
 
 
 def _finding(scope: Scope, best: Row, behind: Table) -> list[str]:
     rate = f"{arm(best)} passes {PERCENT.say(Estimate.of(best, 'rate'))}"
     if not behind.rows:
-        return [f"On {scope.place}, {rate}.", f"Basis: {basis(best)}."]
+        return [f"{scope.on}, {rate}.", f"Basis: {basis(best)}."]
     second = behind.rows[0]
     worse = sum(row["verdict"] == "worse" for row in behind)
     if worse == len(behind.rows):
         answer = f"{arm(best)} beats every other arm"
     elif second["verdict"] == "equivalent":
-        answer = f"{arm(best)} and {arm(second)} lead, and are equivalent"
+        answer = f"{arm(best)} and {arm(second)} score highest, and are equivalent"
     else:
         answer = "which arm leads is inconclusive"
     return [
-        f"On {scope.place}, {answer}.",
+        f"{scope.on}, {answer}.",
         f"{rate}, the highest rate. Against it, {arm(second)} comes next at "
         f"{POINTS.say(Estimate.of(second, 'difference'))}.",
         f"Shown to be worse: {worse} of {count(len(behind.rows), 'other arm')}.",

@@ -64,14 +64,14 @@ def _gaps(table: Table) -> Iterator[Figure]:
             for row in table
         ]
         plot = charts.dots(marks, Axis("seen minus unseen, points", POINTS))
-        yield Figure(f"{title} on seen minus unseen", "With 95% intervals.", table, plot)
+        yield Figure(f"{title} on seen minus unseen", "", table, plot)
 
 
 def _families(table: Table) -> Iterator[Figure]:
     if 1 < len({row["family"] for row in table}) <= MAX_FAMILIES:
         yield Figure(
             "Gain on seen minus unseen, by task family",
-            "Percentage points, with 95% intervals. Few tasks stand behind each cell.",
+            "Percentage points. Few tasks stand behind each cell.",
             table,
             charts.grid(
                 (Mark(arm(r), r["family"], Estimate.of(r, "gain_gap")) for r in table), POINTS
@@ -88,7 +88,7 @@ def _calls(table: Table) -> Iterator[Figure]:
 
     yield Figure(
         "More harness calls on unseen tasks?",
-        "Calls per episode on unseen minus on seen, with 95% intervals.",
+        "Calls per episode on unseen minus on seen.",
         table,
         charts.dots(
             marks("extra_calls_unseen", "extra_calls", "{calls_unseen} against {calls_seen}"),
@@ -98,7 +98,7 @@ def _calls(table: Table) -> Iterator[Figure]:
     note = "{call_rate_after_failure} against {call_rate_after_ok} calls per step"
     yield Figure(
         "More harness calls after a failed step?",
-        "The chance of a call after a failed step minus after one that worked, with 95% intervals.",
+        "The chance of a call after a failed step minus after one that worked.",
         table,
         charts.dots(
             marks("failure_effect", "failure_effect", note), Axis("difference, points", POINTS)

@@ -21,7 +21,7 @@ _MIX = """
     QUALIFY max(value) OVER (PARTITION BY measure) > 0
     ORDER BY verb, step
 """
-_UPDATES = Axis("update", NUMBER, whole=True)
+_UPDATES = Axis("update", NUMBER)
 _AXES = {"harness_calls": Axis("calls per episode", NUMBER), "success": Axis("pass rate", PERCENT)}
 _TITLES = {
     ("train", "harness_calls"): "Harness calls in training",
@@ -29,7 +29,7 @@ _TITLES = {
     ("val", "harness_calls"): "Harness calls on val",
     ("val", "success"): "Pass rate on val",
 }
-_BANDS = "Bands are 95% intervals."
+_CAPTION = "Means over the seeds."
 
 
 def section(source: Source) -> Section:
@@ -46,11 +46,11 @@ def section(source: Source) -> Section:
         }
         for (split, measure), table in tables.items():
             plot = charts.lines(_marks(table, "policy"), _UPDATES, _AXES[measure])
-            found.add(tab, [Figure(_TITLES[split, measure], _BANDS, table, plot)])
+            found.add(tab, [Figure(_TITLES[split, measure], _CAPTION, table, plot)])
         for policy in dict.fromkeys(row["policy"] for row in tables["train", "success"]):
             mix = source.query(_MIX, kind=kind, split="train", policy=policy)
             plot = charts.lines(_marks(mix, "verb"), _UPDATES, _AXES["harness_calls"])
-            found.add(tab, [Figure(f"The mix of calls: {policy}", _BANDS, mix, plot)])
+            found.add(tab, [Figure(f"The mix of calls: {policy}", _CAPTION, mix, plot)])
             calls, success = ([r for r in tables["val", m] if r["policy"] == policy] for m in _AXES)
             if kind == "training" and len(calls) > 1:
                 found.find("Training", *_finding(policy, calls, success))

@@ -69,7 +69,7 @@ def _frontier(table: Table, cost: Axis) -> Figure:
         )
     ]
     front = [mark for mark in marks if mark.series != "dominated"]
-    caption = "With 95% intervals. The dotted line is the Pareto front."
+    caption = "The dotted line is the Pareto front."
     if failed := [row["point"] for row in table if row["failed"]]:
         caption += f" Left out, since a trial failed: {listed(f'({point})' for point in failed)}."
     plot = charts.scatter(marks, cost, _SUCCESS, sorted(front, key=lambda mark: mark.x.value or 0))
@@ -92,7 +92,7 @@ def _heatmaps(table: Table, keys: list[str], cost: Axis) -> Iterator[Figure]:
             for row in rows
         ]
         plot = charts.grid(marks, axis.unit, ", ".join(across), ", ".join(down))
-        yield Figure(axis.title.capitalize(), "With 95% intervals.", table, plot)
+        yield Figure(axis.title.capitalize(), "", table, plot)
 
 
 def _ranks(table: Table) -> Figure:
@@ -108,8 +108,7 @@ def _ranks(table: Table) -> Figure:
     ]
     return Figure(
         "Which setting wins at which price",
-        "Mean reward on val, with 95% intervals. A point wins if its paired lead over the best "
-        "other lies above zero.",
+        "Mean reward on val. A point wins if its paired lead over the best other lies above zero.",
         table,
         charts.grid(marks, NUMBER),
     )

@@ -14,9 +14,9 @@ _UPDATING = """
     ORDER BY control, gain DESC, evolver
 """
 _ANSWERS = {
-    "flat": "Updating is flat: the evolvers are equivalent",
-    "different": "Updating is not flat: the choice of evolver matters",
-    "inconclusive": "Whether updating is flat is inconclusive",
+    "flat": "updating is flat: the evolvers are equivalent",
+    "different": "updating is not flat: the choice of evolver matters",
+    "inconclusive": "whether updating is flat is inconclusive",
 }
 
 
@@ -31,7 +31,7 @@ def section(source: Source) -> Section:
         if not table.having("gain"):
             continue
         [anchors] = source.query("SELECT anchor_agents FROM anchors WHERE {where}", scope)
-        caption = f"With 95% intervals. Anchor agents: {listed(anchors['anchor_agents'])}."
+        caption = f"Anchor agents: {listed(anchors['anchor_agents'])}."
         if lacking := [row["evolver"] for row in table if row["gain"] is None]:
             caption += f" Undefined for lack of an anchor: {listed(lacking)}."
         plot = charts.dots(map(_mark, table), Axis("mean gain, points", POINTS))
@@ -39,7 +39,7 @@ def section(source: Source) -> Section:
         if scope.leads:
             sql = "SELECT verdict, reason FROM verdicts WHERE {where}"
             for row in source.query(sql, scope, claim="updating is flat"):
-                answer = f"{_ANSWERS[row['verdict']]} on {scope.place}."
+                answer = f"{scope.on}, {_ANSWERS[row['verdict']]}."
                 found.find(scope.benchmark, answer, _range(table), row["reason"])
     return found
 

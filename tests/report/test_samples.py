@@ -1,0 +1,92 @@
+"""What travels in the page stays within its limits, and is drawn fairly."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from evoharness.analysis.database import connect
+from evoharness.core.records import Turn
+from evoharness.report import samples
+from evoharness.report.source import Source
+from tests.support.journals import Study
+from tests.support.reports import unpack
+
+LONG = "a" * 3000 + "z" * 3000
+
+
+@pytest.fixture(scope="module")
+def db(tmp_path_factory):
+    results = tmp_path_factory.mktemp("results")
+    for name, mark in (("won", 1), ("lost", 0)):
+        study = Study(results, name)
+        for agent in "ab":
+            for evolver in ("none", "miner"):
+                turns = (Turn("look", "look", f"{agent} {evolver}"), Turn("go", "go", LONG))
+                study.arm(agent, evolver, {"train": [[mark] * 12] * 2}, turns=turns)
+        # Two labels for one run, as equal agents have.
+        study.cells += [replace(cell, agent="twin") for cell in study.cells if cell.agent == "a"]
+        study.start()
+    with connect(results) as db:
+        yield db
+
+
+@pytest.fixture
+def sample(db, monkeypatch):
+    def sample(study="won", **limits):
+        for name, limit in limits.items():
+            monkeypatch.setattr(samples, name, limit)
+        return samples.sample(Source.open(db, study, None))
+
+    return sample
+
+
+def listed(sampled):
+    return [
+        dict(zip(sampled.columns, row, strict=True)) | {"agent": agent["agent"]}
+        for agent in sampled.agents
+        for row in unpack(agent["episodes"])
+    ]
+
+
+def test_every_arm_gets_its_share_and_every_episode_its_baseline(sample):
+    sampled = sample(MAX_LISTED=31, MAX_TRANSCRIPTS=13)
+    episodes = listed(sampled)
+    assert sampled.n_listed == len(episodes) == 30
+    assert set(Counter((e["agent"], e["evolver"]) for e in episodes).values()) == {5}
+    assert set(Counter((e["agent"], e["seed"], e["task"]) for e in episodes).values()) == {2}
+    assert sampled.n_transcripts == 12
+    for draw, packed in sampled.transcripts.items():
+        mine = [e for e in episodes if e["draw"] == draw]
+        for episode, transcript in zip(mine, unpack(packed), strict=True):
+            first, _ = transcript["turns"]
+            agent = episode["agent"].replace("twin", "a")
+            assert first["observation"] == f"{agent} {episode['evolver']}"
+            assert transcript["objective"] == f"do {episode['task']}"
+
+
+def test_the_draw_ignores_outcomes(sample):
+    won, lost = (listed(sample(study, MAX_LISTED=30)) for study in ("won", "lost"))
+    assert [(e["task"], e["seed"]) for e in won] == [(e["task"], e["seed"]) for e in lost]
+
+
+def test_a_long_text_keeps_both_ends_and_says_what_is_cut(sample):
+    transcript = unpack(next(iter(sample(MAX_TRANSCRIPTS=2).transcripts.values())))[0]
+    cut = "a" * 1000 + " [… 4000 characters cut …] " + "z" * 1000
+    assert transcript["turns"][1]["observation"] == cut
+
+
+def test_transcripts_stop_at_the_byte_limit(sample):
+    sampled = sample(MAX_BYTES=2000)
+    assert 1500 < sum(map(len, sampled.transcripts.values())) <= 2000
+    assert sampled.n_transcripts == 2 * len(sampled.transcripts)
+
+
+def test_edits_past_the_limit_are_those_of_later_seeds_and_versions(sample):
+    sampled = sample(MAX_EDITS=12)
+    for run in sampled.versions:
+        versions = unpack(run["versions"])
+        assert len(versions) == 2 * 4
+        held = [(v["seed"], v["version"], v["edits"][0]["title"]) for v in versions if v["edits"]]
+        assert held[:3] == [(0, 1, "mug 0"), (0, 2, "mug 1"), (0, 3, "mug 2")]
+        assert len(held) <= 4
