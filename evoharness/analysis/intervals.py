@@ -175,7 +175,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 def judged(estimates: Sequence[Estimate], margin: float) -> list[dict[str, object]]:
     """The verdict on each of one table's differences."""
-    found = []
+    found: list[dict[str, object]] = []
     for e, p_holm in zip(estimates, holm([e.p_value for e in estimates]), strict=True):
         verdict = "inconclusive"
         if e.value and p_holm is not None and p_holm < ALPHA:

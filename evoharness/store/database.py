@@ -109,7 +109,7 @@ def _keep_orphans(db: Connection, path: Path, present: set[str]) -> None:
 
 def _copy(files: list[Path], target: Path) -> bool:
     # In another process: closing any descriptor of a file drops this process's locks on it.
-    command = ["cp", "--", *files, target]
+    command = ["cp", "--", *map(str, files), str(target)]
     done = subprocess.run(command, capture_output=True, check=False).returncode == 0
     for file in target.iterdir() if target.is_dir() else ():
         file.chmod(0o600)

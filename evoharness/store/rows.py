@@ -25,7 +25,7 @@ _COUNTS = (
 
 
 def of_study(event: StudyStarted, map_: str) -> Iterator[tuple[str, Values]]:
-    started = asdict(event) | {"map": map_}
+    started: Values = {**asdict(event), "map": map_}
     for cell in started.pop("cells"):
         labels = cell | {"map": map_, "benchmark_kind": cell["kind"]}
         for part in labels.pop("parts"):

@@ -81,7 +81,7 @@ def test_crossfit_removes_the_bias_of_a_maximum_over_useless_evolvers(evolvers):
         fitted.append(estimate(crossfit(gains)))
     assert np.mean(maxima) > 0.025
     assert abs(np.mean([found.value for found in fitted])) < 0.004
-    assert np.mean([covers(found, 0) for found in fitted]) > 0.88
+    assert 0.92 <= np.mean([covers(found, 0) for found in fitted]) <= 0.98
 
 
 def test_crossfit_finds_an_evolver_that_is_really_best_and_needs_two_seeds():
