@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 from evoharness.core.errors import InfraError, UserError
 from evoharness.store import journal
 from evoharness.store.events import Member, StudyStarted
-from evoharness.study import budget, policies, provenance, runner
+from evoharness.study import budget, policies, provenance, runner, serving
 from evoharness.study.budget import Budget
 from evoharness.study.driver import Setting
 from evoharness.study.executors import Job, executor_for
 from evoharness.study.ledger import Ledger
+from evoharness.study.mistakes import field
+from evoharness.study.parts import is_finished
 from evoharness.study.plan import Plan, Planned
 from evoharness.study.runs import Run
 from evoharness.study.tuning import grid
@@ -113,6 +115,7 @@ class Session:
 
     def carry_out(self) -> None:
         """All that the file asks for."""
+        self._check_servers()  # Now, rather than after days of training.
         if self.tuner and self.tunes:
             if self.tuner.tune.agent:  # It may take its harness from a policy's run.
                 policies.train(self)
@@ -149,6 +152,14 @@ class Session:
                 cell = planned.cell
                 name = f"{cell.benchmark} × {cell.agent} × {cell.evolver}, seed {cell.seed}"
                 self.unfinished[name] = problem
+
+    def _check_servers(self) -> None:
+        for planned in (*self.cells, *self.waiting):
+            run, gpus = planned.run, serving.gpus_of([planned.run])
+            paths = (run.path(self.results, stage) for stage in run.stages)
+            if gpus and planned.selected and not all(map(is_finished, paths)):
+                with field(f"agents.{planned.cell.agent}"):
+                    self.executor.check(gpus, "serve.gpus")
 
     def _follow(self, tuner: "Tuner") -> None:
         """Label the trials so far. The winner's cells join the study only once it is chosen."""

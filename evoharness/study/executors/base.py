@@ -65,10 +65,10 @@ class Executor(ABC):
             return result  # type: ignore[no-any-return]
         raise InfraError(f"its worker process died {ATTEMPTS} times; it may be out of memory")
 
-    def check(self, gpus: int) -> None:
+    def check(self, gpus: int, key: str = "gpus") -> None:
         """Refuse a request that would wait for ever."""
         if gpus and gpus > (most := self._most_gpus()):
-            raise UserError(f"gpus: {gpus} are asked for on one machine, and there are {most}")
+            raise UserError(f"{key}: {gpus} are asked for on one machine, and there are {most}")
 
     @abstractmethod
     def width(self) -> int:

@@ -19,7 +19,7 @@ from evoharness.study.executors.base import Executor, Lost, Parcel, cores
 from evoharness.study.executors.spec import ExecutorSpec
 from evoharness.study.mistakes import field
 
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """The second keeps a cluster on loopback, on Linux too. Ray reads both when it is imported."""
 
 
@@ -59,7 +59,7 @@ class Cluster(Executor):
     def _ray(self) -> ModuleType:
         address = self._spec.address
         if address is None:
-            os.environ.update(_PRIVATE)
+            os.environ.update(PRIVATE)
         import ray
 
         quiet: dict[str, Any] = {"logging_level": logging.ERROR}
@@ -71,8 +71,8 @@ class Cluster(Executor):
         try:
             _knock(address)
             ray.init(address, **quiet)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise UserError(f"executor.address: no Ray cluster at {address}: {error}") from None
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise UserError(f"executor.address: cannot join {address}: {error}") from None
         return ray  # type: ignore[no-any-return]
 
     @cached_property

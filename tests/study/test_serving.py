@@ -1,0 +1,104 @@
+"""`serve:` in a study. GPUs are only names in CUDA_VISIBLE_DEVICES, which nothing opens."""
+
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from evoharness.core.errors import UserError
+from evoharness.study import serving
+from tests.support import jobs
+from tests.support.studies import VAULT, command, cross, record, session, write_study
+
+VAULTS = {
+    "benchmarks": {"vault": {"kind": VAULT, "size": 2}},
+    "protocol": {"evolve": {"batch": 2}, "evaluate": {"splits": ["seen"]}},
+}
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
+    return tmp_path / "servers.log"
+
+
+def test_runs_sit_together_by_their_servers_and_after_their_donors(tmp_path, log):
+    agents = {
+        "a": jobs.served("a", log, 2),
+        "warm": jobs.served("a", log, 2, temperature=1),
+        "b": jobs.served("b", log, 1),
+        "heir": jobs.served("a", log, 2, harness={"agent": "a", "evolver": "cheatsheet"}),
+    }
+    blocks = [{"agents": ["a"]}, {"evolvers": []}]
+    evolvers = {"cheatsheet": jobs.served("e", log, 1)}
+    cells = session(
+        write_study(tmp_path, **VAULTS, agents=agents, evolvers=evolvers, cross=blocks)
+    ).cells
+    labels = {planned.run.id: planned.cell.agent for planned in cells}
+    groups = serving.sittings([planned.run for planned in cells])
+    assert [([labels[run.id] for run in g], serving.gpus_of(g)) for g in groups] == [
+        (["a", "a", "warm"], 3),
+        (["b"], 1),
+        (["heir"], 2),
+    ]
+
+
+def test_a_server_that_does_not_fit_is_refused_before_any_work(tmp_path, log):
+    agents = {"small": jobs.served("a", log, 1), "big": jobs.served("b", log, 4)}
+    with pytest.raises(UserError, match=r"agents.big.serve.gpus: 4 are asked .* there are 3"):
+        session(write_study(tmp_path, **VAULTS, agents=agents)).carry_out()
+    assert not log.exists()
+
+
+@pytest.mark.slow
+def test_models_take_turns_on_the_gpus_and_a_finished_one_is_not_started_again(tmp_path, log):
+    broken = {"model": "openai/c", "serve": {"command": ["sh", "-c", "echo no weights {port}"]}}
+    agents = {"a": jobs.served("a", log, 2), "b": jobs.served("b", log, 3), "broken": broken}
+    blocks = [{"agents": ["a"]}, {"evolvers": []}]
+    evolvers = {"cheatsheet": jobs.served("e", log, 1)}
+    study = write_study(tmp_path, **VAULTS, agents=agents, evolvers=evolvers, cross=blocks)
+    ((name, problem),) = cross(study).unfinished.items()
+    assert "broken" in name and "before it was ready" in problem and "no weights" in problem
+    starts = jobs.noted(log, "start")
+    assert [(s["model"], s["gpus"], s["beside"]) for s in starts] == [
+        ("a", "4,5", []),
+        ("e", "6", ["a"]),
+        ("b", "4,5,6", []),
+    ]
+    calls = {(call["model"], call["asked"]) for call in jobs.noted(log, "call")}
+    assert calls == {("a", "a"), ("b", "b"), ("e", "e")}
+    assert [row[3].success for row in record(tmp_path) if row[1] == "episode"] == [True] * 12
+    assert not any(jobs.is_alive(start["pid"]) for start in starts)
+    cross(study)
+    assert jobs.noted(log, "start") == starts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_no_server_outlives_its_study(tmp_path, log, how):
+    study = write_study(tmp_path, **VAULTS, agents={"a": jobs.served("a", log, 1, delay=600)})
+    with subprocess.Popen(
+        command("run", study), cwd=tmp_path, stderr=subprocess.DEVNULL
+    ) as process:
+        (server,) = jobs.wait_until(lambda: jobs.noted(log, "start"))
+        family = [child.pid for child in psutil.Process(process.pid).children(True)]
+        process.send_signal(how)
+    assert server["pid"] in family
+    jobs.wait_until(lambda: not any(map(jobs.is_alive, family)), 30)
+
+
+@pytest.mark.slow
+def test_transformers_serve_plays_a_study(tmp_path):
+    pytest.importorskip("fastapi")
+    from tests.support.tiny_model import save_tiny_model
+
+    name = save_tiny_model(tmp_path / "tiny", context=8192).replace("hf/", "openai/", 1)
+    words = ["transformers", "serve", "{model}", "--host", "127.0.0.1", "--port", "{port}"]
+    agent = {"model": name, "max_tokens": 4, "mode": "none", "serve": {"gpus": 0, "command": words}}
+    keys = {"benchmarks": {"household": {"max_steps": 2}}, "agents": {"tiny": agent}}
+    done = cross(write_study(tmp_path, **keys, protocol={"evaluate": {"tasks": 1}}))
+    assert not done.unfinished
+    usages = [row[3].usage for row in record(tmp_path)]
+    assert len(usages) == 2 and all(u.input_tokens > 500 and u.output_tokens for u in usages)
+    assert not [p for p in psutil.Process().children(True) if "serve" in p.cmdline()]
