@@ -30,7 +30,7 @@ def open_file(path: Path) -> Connection | None:
         if not path.exists():
             _create(path)
         # The default configuration lets a notebook's own `duckdb.connect` share this instance.
-        return duckdb.connect(path)
+        db = duckdb.connect(path)
     except duckdb.ConnectionException:
         return None
     except (OSError, duckdb.IOException, duckdb.SerializationException) as error:
@@ -41,6 +41,8 @@ def open_file(path: Path) -> Connection | None:
         raise UserError(
             f"cannot open {path}: {error}\nMove it away, and it is rebuilt from the journal."
         ) from None
+    db.execute("SET enable_progress_bar = false")  # It would draw on stdout, among the data.
+    return db
 
 
 def _create(path: Path) -> None:

@@ -183,3 +183,13 @@ for seed in range(40):
     assert counts == sorted(counts)
     assert {count % 50 for count in counts} == {0}
     assert len(journal.files(study.results, "studies/busy")) == 40
+
+
+@pytest.mark.slow
+def test_no_progress_bar_is_drawn_among_a_scripts_output(study):
+    script = """
+import sys, evoharness
+db = evoharness.connect(sys.argv[1])
+print(db.execute("SELECT current_setting('enable_progress_bar')").fetchall())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, study.results]) == b"[(False,)]\n"
