@@ -17,6 +17,7 @@ from evoharness.core.requests import Ask, Attempt, Flow
 from evoharness.core.templates import prompt
 
 MINILM = "hf/sentence-transformers/all-MiniLM-L6-v2"
+_PROSE = ("text", "content", "lesson")
 
 
 class Draft:
@@ -57,23 +58,32 @@ class Draft:
             return ""
 
     def ask_object(self, name: str, shape: type[S], /, **values: object) -> Flow[S | None]:
+        ask = _ask(name, values)
         try:
-            return read_object((yield _ask(name, values)), shape)
+            found: S | Unreadable = read_object((yield ask), shape)
         except Unreadable as error:
-            self.reject(error)
-            return None
+            found = error
+        return next(iter(self._usable([found], ask)), None)
 
     def ask_items(
         self, name: str, key: str, shape: type[S], /, **values: object
     ) -> Flow[list[S] | None]:
-        """None if nothing could be read, and an empty list if the model wants no change."""
-        items = read_items((yield _ask(name, values)), key, shape)
+        """None if nothing could be used, and an empty list if the model wants no change."""
+        ask = _ask(name, values)
+        items = read_items((yield ask), key, shape)
+        return (self._usable(items, ask) or None) if items else []
+
+    def _usable(self, items: list[S | Unreadable], ask: Ask) -> list[S]:
+        usable, asked = [], ask.messages[0].content.lower()
         for item in items:
             if isinstance(item, Unreadable):
                 self.reject(item)
-        return [item for item in items if not isinstance(item, Unreadable)] or (
-            None if items else []
-        )
+            # Small models hand back the format that they were shown, which is valid JSON.
+            elif any(f'"{key}": "{text}"'.lower() in asked for key, text in item if key in _PROSE):
+                self.reject(Unreadable("it copies the prompt's example", item.model_dump_json()))
+            else:
+                usable.append(item)
+        return usable
 
     def retry(self, episode: Episode, reflections: Sequence[str]) -> Flow[Episode | None]:
         """Have the agent try a task again, with reflections that only this attempt sees."""

@@ -174,9 +174,12 @@ def _skill_files(root: Path) -> Iterator[tuple[str, Path]]:
 
 def _skill(file: Path) -> SkillFile:
     try:
-        return skill_file.parse(_text(file))
+        skill = skill_file.parse(_text(file))
     except ValueError as error:
         raise UserError(f"{file}: {error}") from None
+    if not (skill.body or skill.description):
+        raise UserError(f"{file} is empty. Fill it in, or remove its folder.")
+    return skill
 
 
 def _memories(file: Path) -> Iterator[Entry]:
@@ -189,7 +192,7 @@ def _memories(file: Path) -> Iterator[Entry]:
             raise UserError(f"{file}, line {number} is not JSON: {error}") from None
         if isinstance(value, dict):
             value = value.get("content") or value.get("text") or value
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         yield Entry(f"memory-{digest(text)[:6]}", "memory", "", text)
 
 

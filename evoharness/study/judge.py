@@ -108,9 +108,7 @@ class Judging:
 
     def preview(self) -> tuple[int, int]:
         """How many rubrics and how many judgements are left. Each takes one call."""
-        for event in journal.read(self.path, {Row}):
-            assert isinstance(event, Row)
-            self._note(event)
+        self._replay()
         wanted = Counter(_rubric_id(case.entry) for case in self._cases())
         return len(wanted.keys() - self._rubrics.keys()), wanted.total()
 
@@ -122,15 +120,23 @@ class Judging:
                 raise Halt("this judge is at work in another process; try again later") from None
             with self._writer:
                 self._tape = Tape(self._writer)
-                for event in journal.read(self.path):
-                    if isinstance(event, Replied):
-                        self._tape.remember(event)
-                    elif isinstance(event, Row):
-                        self._tape.forget(self._note(event))
+                self._replay(self._tape)
                 names = {"study": self.study.study, "judge": self.spec.model}
                 self._add("judges", names | {"time": time.time()})
                 self._driver = Driver(Setting(self.study.study, self.results), limit)
                 run_loop(self._judge_all())
+
+    def _replay(self, tape: Tape | None = None) -> None:
+        """Take in earlier starts: their rows, and the replies that no row has used yet."""
+        self._failures.clear()
+        self.reused = 0
+        for event in journal.read(self.path):
+            if isinstance(event, Row):
+                scope = self._note(event)
+                if tape:
+                    tape.forget(scope)
+            elif isinstance(event, Replied) and tape:
+                tape.remember(event)
 
     def _cases(self) -> Iterator[Case]:
         """What is left to judge, read one part at a time."""

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from dataclasses import replace
 
 import pytest
@@ -154,6 +155,17 @@ def test_a_useless_reply_is_recorded_and_counts_as_no_success(method, reply):
     done = step(build(method), START, BATCH, forever=reply)
     assert done.problems and not proposed(done.edits)
     assert done.harness.entries[0] == START.entries[0]
+
+
+@pytest.mark.parametrize("method", [name for name in MODELLED if name != "memp"])
+def test_handing_back_the_prompts_own_example_is_no_edit(method):
+    """MemP is left out because its prompt asks for plain words, and shows no example."""
+    evolver = build(method, self_judge=False, tool_calls="text")
+    for prompt in step(evolver, START, BATCH, forever=GOOD).prompts:
+        shown = prompt.rpartition("Reply with")[2]
+        listed = ", ".join(re.findall(r'^\{"op".*?\}', shown, re.M))
+        done = step(evolver, START, BATCH, forever=shown.replace("[...]", f"[{listed}]"))
+        assert done.problems and not proposed(done.edits)
 
 
 @pytest.mark.parametrize("method", MODELLED)

@@ -141,7 +141,7 @@ def test_a_folder_with_a_prompt_memories_and_drafts(tmp_path):
         "skills/a/SKILL.md": SKILL,
         "skills/_drafts/b/SKILL.md": "Not yet.",
         "evolution/old/SKILL.md": "Old.",
-        "memory/episodic.jsonl": '{"content": "One."}\r\n\r\n{"task": 2}\n',
+        "memory/episodic.jsonl": '{"content": " One. "}\r\n\r\n{"task": 2}\n',
     }
     harness = read_folder(put(tmp_path, **files))
     assert harness.prompt == "Solve it."
@@ -156,6 +156,7 @@ def test_a_folder_with_a_prompt_memories_and_drafts(tmp_path):
     ("name", "content", "message"),
     [
         ("notes.txt", "", "holds no harness"),
+        ("a/SKILL.md", "\n", "is empty"),
         ("a/SKILL.md", "x" * (2**20 + 1), "larger than 1 MiB"),
         ("a/SKILL.md", "---\na: " + "[" * 10_000 + "\n---", "nested more than 8 deep"),
         ("a/SKILL.md", "---\na: " + "b" * 20_000 + "\n---", "longer than 20,000"),
