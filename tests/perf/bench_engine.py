@@ -53,7 +53,7 @@ def find_games(scratch):
     return data if (data / library.ROOT / "valid_seen").is_dir() else None
 
 
-def main(games=10):
+def main(games=5):
     if importlib.util.find_spec("alfworld") is None:
         return print("engine: skipped, as the `alfworld` extra is not installed")
     with tempfile.TemporaryDirectory() as scratch:

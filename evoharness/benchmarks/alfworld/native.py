@@ -16,7 +16,7 @@ TREATMENTS = {
 }
 _APPLIANCES = {"microwave": "heat", "fridge": "cool"}
 _KNIVES = ("knife", "butterknife")
-DESCRIPTIONS = (
+DESCRIPTIONS: tuple[tuple[set[str], str], ...] = (
     ({"isclean", "ishot", "issliced"}, "This is a hot and clean sliced {}."),
     ({"isclean", "iscool", "issliced"}, "This is a cool and clean sliced {}."),
     ({"isclean", "issliced"}, "This is a clean sliced {}."),
