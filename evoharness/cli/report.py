@@ -19,17 +19,23 @@ def report(
     """Write a study's report, one offline HTML file, and print its path."""
     from evoharness.report import build
 
-    typer.echo(build(results.expanduser(), study and _name(study)))
+    results = results.expanduser()
+    typer.echo(build(results, study and _name(study, results)))
 
 
-def _name(study: str) -> str:
-    """A study file may give its study another name than its own."""
-    path = Path(study).expanduser()
-    if path.suffix.lower() not in (".yaml", ".yml") and path.name == study:
+def _name(study: str, results: Path) -> str:
+    """A stored study's name, or else the name in the file that `run` would take."""
+    bare = Path(study).name == study
+    if bare and (results / "journal" / "studies" / study).is_dir():
         return study
     from evoharness.study.load import find, load
 
-    path = find(study)
+    try:
+        path = find(study)
+    except UserError:
+        if bare and not study.lower().endswith((".yaml", ".yml")):
+            return study  # The database knows whether it has one of that name.
+        raise
     try:
         return load(path).name
     except UserError as error:

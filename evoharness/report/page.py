@@ -43,10 +43,8 @@ _START = """
     FROM studies WHERE {where}
 """
 _CAVEATS = """
-    SELECT DISTINCT benchmark, concat_ws(
-        '; ', if(benchmark_kind = 'household', 'generated games, not ALFWorld', NULL),
-        nullif(note, '')
-    ) AS caveat
+    SELECT DISTINCT benchmark,
+           if(benchmark_kind = 'household', 'generated games, not ALFWorld', note) AS caveat
     FROM parts WHERE {where} AND caveat <> ''
 """
 

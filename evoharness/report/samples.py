@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from evoharness.report.source import SCOPE, Row, Source
 
 MAX_LISTED = 50_000
+"""Episodes, and again versions of harnesses."""
 MAX_TRANSCRIPTS = 600
 MAX_TURNS = 200
 MAX_SHOWN = 20
@@ -87,7 +88,9 @@ _VERSIONS = """
 WITH
 sized AS (
     SELECT run_id, version, count(*) AS size,
-           sum(least(strlen(title), $width) + least(strlen(text), $width) + 100) AS bytes
+           sum(100 + strlen(concat(
+               excerpt(title, $width), excerpt(text, $width), excerpt(problem, $width)
+           ))) AS bytes
     FROM edits WHERE study = $study GROUP BY ALL
 ),
 kept AS (
@@ -106,8 +109,13 @@ SELECT benchmark, agent, evolver, to_json(list({
     'seed': seed, 'version': version, 'harness': harness, 'entries': n_entries,
     'accepted': edits_accepted, 'rejected': edits_rejected, 'edits': edits
 } ORDER BY seed, version))::VARCHAR AS versions
-FROM harnesses LEFT JOIN made USING (benchmark, agent, evolver, seed, version)
-WHERE study = $study AND evolver <> 'none'
+FROM (
+    SELECT benchmark, agent, evolver, seed, version, harness, n_entries, edits_accepted,
+           edits_rejected
+    FROM harnesses WHERE study = $study AND evolver <> 'none'
+    ORDER BY seed, version, benchmark, agent, evolver LIMIT $most
+)
+LEFT JOIN made USING (benchmark, agent, evolver, seed, version)
 GROUP BY ALL ORDER BY ALL
 """
 _COLUMNS = (
@@ -150,7 +158,7 @@ def sample(source: Source) -> Samples:
     limits = {"width": MAX_CHARACTERS, "edits": MAX_EDITS, "bytes": MAX_BYTES}
     versions = [
         row | {"versions": _packed(row["versions"].encode())}
-        for row in source.rows(_VERSIONS, study=source.study, **limits)
+        for row in source.rows(_VERSIONS, study=source.study, most=MAX_LISTED, **limits)
     ]
     n_transcripts = sum(len(draws[draw]) for draw in transcripts)
     return Samples(agents, transcripts, versions, len(listed), n_transcripts)
@@ -159,7 +167,7 @@ def sample(source: Source) -> Samples:
 def _transcripts(source: Source, draws: Iterable[list[Row]]) -> Iterator[tuple[int, str]]:
     wanted, room = [], MAX_TRANSCRIPTS
     for draw in draws:
-        if any(row["turns"] for row in draw) and (room := room - len(draw)) >= 0:
+        if any(row["turns"] is not None for row in draw) and (room := room - len(draw)) >= 0:
             wanted.append(draw)
     room = MAX_BYTES
     for start in range(0, len(wanted), _DRAWS_AT_ONCE):

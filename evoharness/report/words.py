@@ -27,8 +27,11 @@ class Estimate(NamedTuple):
         return (self.low > 0) - (self.high < 0)
 
     def below(self, other: Self) -> bool:
-        """Whether the whole interval lies below the other's."""
-        return self.high is not None and other.low is not None and self.high < other.low
+        """Whether it lies wholly below the other. One of the two may be a bare value."""
+        top = self.value if self.high is None else self.high
+        bottom = other.value if other.low is None else other.low
+        bounded = self.high is not None or other.low is not None
+        return bounded and top is not None and bottom is not None and top < bottom
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,11 @@ CHANGE = Unit(decimals=2, signed=True)
 def arm(row: Row) -> str:
     agent, evolver = row["agent"], row["evolver"]
     return str(agent) if evolver == BASELINE else f"{agent} + {evolver}"
+
+
+def quoted(*labels: str) -> str:
+    """A label may be an ordinary word, which a sentence would swallow."""
+    return listed(f"“{label}”" for label in labels)
 
 
 def count(number: int, noun: str) -> str:

@@ -17,10 +17,11 @@ def results(tmp_path_factory):
     return results
 
 
-def test_the_study_is_the_latest_or_a_name_or_the_name_in_a_file(results, tmp_path):
+def test_the_study_is_the_latest_or_a_name_or_the_name_in_a_file(results, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     file = write_study(tmp_path, benchmarks={"household": {}}, agents={"a": {"model": "rules"}})
     file.write_text(file.read_text().replace("{", '{"name": "older",', 1))
-    for arguments, name in (([], "newer"), (["older"], "older"), ([file], "older")):
+    for arguments, name in (([], "newer"), (["older"], "older"), ([file.stem], "older")):
         path = results / name / "report.html"
         assert cli(results, "report", *arguments).stdout == f"{path}\n"
         assert f"<h1>{name}</h1>" in path.read_text(encoding="utf-8")

@@ -1,7 +1,6 @@
 """What the page says of studies of every shape. Their scores are given or drawn."""
 
-import csv
-import io
+import json
 from functools import cache
 
 import numpy as np
@@ -9,14 +8,19 @@ import pytest
 
 from evoharness.analysis.database import connect
 from evoharness.core.edits import Edit
-from evoharness.store import formats
-from evoharness.store.queries import Result
-from tests.support.database import cli, fetch
+from tests.support.database import cli, fetch, select
 from tests.support.journals import TURNS, Study, drawn_study
 from tests.support.reports import AGENT, EVOLVER, MARKUP, Page, marked_up_study
 
 RATES = "agent,evolver,pass_rate_pct\nweak,none,10\nweak,a,30\nweak,b,25\nstrong,none,70\n"
 RATES += "strong,a,72\nstrong,b,71\n"
+
+
+def json_or_text(cell):
+    try:
+        return json.loads(cell or "null")
+    except ValueError:
+        return cell
 
 
 def varied(split, task):
@@ -80,10 +84,9 @@ def test_a_cross_opens_with_findings_and_has_only_the_sections_that_have_data(pa
 def test_each_figure_has_intervals_and_its_csv_is_the_result_of_its_sql(results, page):
     with connect(results) as db:
         for figure in page("drawn").figures:
-            found = db.execute(figure["sql"])
-            result = Result([column[0] for column in found.description], iter(found.fetchall()))
-            rows = list(csv.DictReader(io.StringIO("\n".join(formats.render(result, "csv")))))
-            assert rows == figure["rows"], figure["title"]
+            for found, row in zip(select(db, figure["sql"]), figure["rows"], strict=True):
+                cells = {column: json_or_text(cell) for column, cell in row.items()}
+                assert cells == pytest.approx(found), figure["title"]
             assert figure["plot"]["has_intervals"], figure["title"]
 
 
@@ -96,7 +99,7 @@ def test_the_matrix_and_the_finding_hold_the_views_numbers(results, page):
     [matrix] = page("mixed").figure("Gain over")["plot"]["data"]
     assert matrix["z"] == [[0, gain]] == [[0, 0.5]]
     assert interval in matrix["text"][0][1]
-    said = f"a + miner: +50.0 points ({interval}), from 25.0% to 75.0% (40 tasks × 1 seed)"
+    said = f"“a + miner”: +50.0 points ({interval}), from 25.0% to 75.0% (40 tasks × 1 seed)"
     assert said in page("mixed").sections["findings"]
 
 
@@ -112,8 +115,8 @@ def test_error_bars_reach_the_ends_of_the_interval(page):
 
 def test_findings_claim_no_more_than_the_verdicts(page):
     assert [answer for answer in page("mixed").answers if "sight" not in answer] == [
-        "On seen, a + miner beat the baseline.",
-        "On seen, no gain is established, and a + miner fell below the baseline.",
+        "On seen, “miner” beats the baseline for “a”.",
+        "On seen, no gain is established, and “miner” falls below the baseline for “a”.",
         "On seen, the gains are inconclusive.",
         "On seen, every arm is equivalent to its baseline.",
     ]
@@ -123,7 +126,7 @@ def test_findings_claim_no_more_than_the_verdicts(page):
 def test_a_plain_evaluation_says_who_leads(page):
     assert page("plain").answers == [
         "On seen, which arm leads is inconclusive.",
-        "On seen, strong beats every other arm.",
+        "On seen, “strong” beats every other arm.",
     ]
     assert not {"gains", "updating", "benefit", "curves"} & set(page("plain").sections)
 
@@ -144,7 +147,7 @@ def test_imported_rates_are_drawn_without_intervals_or_verdicts(page):
     assert not any(figure["plot"]["has_intervals"] for figure in rates.figures)
     assert len(rates.answers) == 2
     assert all("inconclusive" in answer for answer in rates.answers)
-    assert "weak + a: +20.0 points, from 10.0% to 30.0%" in rates.sections["findings"]
+    assert "“weak + a”: +20.0 points, from 10.0% to 30.0%" in rates.sections["findings"]
 
 
 def test_an_unfinished_study_shows_every_warning_and_keeps_unequal_runs_apart(results, page):
@@ -163,7 +166,7 @@ def test_a_study_without_episodes_says_so(page):
 
 def test_labels_stay_text_in_the_page_and_in_a_spreadsheet(page):
     marked = page("marked-up")
-    assert f"{AGENT} + {EVOLVER}" in marked.answers[0]
+    assert f"“{EVOLVER}” beats the baseline for “2026-01-01” and “{AGENT}”" in marked.answers[0]
     assert MARKUP in marked.sections["findings"]
     assert "<img" not in marked.body
     assert {row["evolver"] for row in marked.figure("Gain over")["rows"]} == {"none", f"'{EVOLVER}"}

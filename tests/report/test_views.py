@@ -8,6 +8,8 @@ from scipy import stats
 
 from evoharness.analysis.database import connect
 from evoharness.core.records import Turn
+from evoharness.report.sections import adherence
+from evoharness.report.source import Source
 from evoharness.store.events import Row
 from tests.support.journals import Study, append
 
@@ -92,7 +94,14 @@ def test_values_are_those_of_the_plain_views(db, ours, theirs, keys, value):
     assert len(rows) >= 5
     for mine, expected, low, high in rows:
         assert mine == pytest.approx(expected)
-        assert low - 1e-9 <= mine <= high + 1e-9
+        assert (low, high) == (None, None) or low - 1e-9 <= mine <= high + 1e-9
+
+
+def test_a_judges_scores_are_drawn_apart_and_labelled(db):
+    [[figure]] = adherence.section(Source.open(db, "demo", None)).tabs.values()
+    assert figure.title == "Model-judged, by scripted"
+    assert {row["n"] for row in figure.table} == {TASKS - 1}
+    assert figure.plot.data[0]["z"][0][1:] == pytest.approx([0.9, 0.5, 0])
 
 
 @pytest.mark.parametrize(("seeds", "spread"), [(3, 0.0), (3, 0.05), (5, 0.1), (10, 0.05)])

@@ -27,6 +27,12 @@ def test_a_long_list_ends_in_a_count():
     ]
 
 
+def test_a_value_that_never_varied_can_lie_below_an_interval_but_not_below_another_such():
+    assert Estimate(0).below(Estimate(4, 3, 5))
+    assert not Estimate(3.5).below(Estimate(4, 3, 5))
+    assert not Estimate(0).below(Estimate(4))
+
+
 def test_only_a_whole_interval_has_a_sign():
     estimates = [Estimate(1, 0.1, 2), Estimate(-1, -2, -0.1), Estimate(1, 0, 2), Estimate(1)]
     assert [estimate.sign for estimate in estimates] == [1, -1, 0, 0]

@@ -70,5 +70,5 @@ def marked_up_study(results, name="marked-up"):
 
         scores = {"train": [marks] * 2, "seen": [marks] * 2}
         for agent in (AGENT, "2026-01-01"):
-            study.arm(agent, evolver, scores, turns=turns, edits=edits, note=MARKUP)
+            study.arm(agent, evolver, scores, turns=turns, edits=edits, note=MARKUP, kind="own")
     return study.start()

@@ -6,7 +6,7 @@ from evoharness.report import charts
 from evoharness.report.charts import Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import Scope, Source
-from evoharness.report.words import PERCENT, Estimate, arm, count, listed
+from evoharness.report.words import PERCENT, Estimate, arm, count, listed, quoted
 
 _COUNTED = {
     "shown_rate": "saw an entry",
@@ -48,7 +48,7 @@ def section(source: Source) -> Section:
         if scope.leads and (blind := [row["agent"] for row in source.query(_BLIND, scope)]):
             found.find(
                 scope.benchmark,
-                f"{scope.on}, no harness entry ever came into sight for {listed(blind)}.",
+                f"{scope.on}, no harness entry ever came into sight for {quoted(*blind)}.",
                 "A missing gain there says nothing of the entries themselves.",
             )
     return found
@@ -57,8 +57,9 @@ def section(source: Source) -> Section:
 def _figures(source: Source, scope: Scope) -> Iterator[Figure]:
     for names, test in ((_COUNTED, "NULL"), (_JUDGED, "NOT NULL")):
         table = source.query(_MEASURES % test, scope)
-        # A kind of entry that no arm met would only add a column of zeros.
-        met = {row["measure"] for row in table if row["value"] or row["judge"]} | {"shown_rate"}
+        # Where no agent has skills to load, these would only be columns of zeros.
+        idle = {"skill_load_rate", "activation_failure_rate"}
+        idle -= {row["measure"] for row in table if row["value"]}
         marks = [
             Mark(
                 arm(row),
@@ -69,7 +70,7 @@ def _figures(source: Source, scope: Scope) -> Iterator[Figure]:
             )
             for measure, name in names.items()
             for row in table
-            if row["measure"] == measure and measure in met
+            if row["measure"] == measure and measure not in idle
         ]
         title = "Counted from the turns"
         caption = "Shares of episodes. A hint is followed if the next move is to a place in it."

@@ -7,7 +7,7 @@ from evoharness.report import charts
 from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import Row, Source, Table
-from evoharness.report.words import PERCENT, POINTS, Estimate, basis, listed
+from evoharness.report.words import PERCENT, POINTS, Estimate, basis, listed, quoted
 
 _BENEFIT = """
     SELECT agent, base_rate, r.ci_low AS base_low, r.ci_high AS base_high, gain_max, best_evolver,
@@ -54,7 +54,11 @@ def _figures(table: Table, anchors: str) -> Iterator[Figure]:
         kind = "crossfit" if table.having("gain_crossfit") else "max"
         if kind == "max" and table.having("mean_low"):
             kind = "mean"
-        marks = [replace(_mark(row, kind), badge=row["agent"]) for row in rows]
+        marks = [_mark(row, kind) for row in rows]
+        if len(marks) <= charts.MAX_SERIES:
+            marks = [replace(mark, label=mark.series, series=mark.label) for mark in marks]
+        else:
+            marks = [replace(mark, badge=mark.label) for mark in marks]
         yield Figure(
             "Benefit against base capability",
             f"The {_KINDS[kind]} benefit of each agent.",
@@ -82,6 +86,6 @@ def _highest(table: Table) -> str:
     row = max(table.having("gain_max"), key=lambda row: row["gain_max"])
     kind = "mean" if row["gain_crossfit"] is None else "crossfit"
     return (
-        f"The highest maximum is {POINTS.number(row['gain_max'])}, for {row['agent']}, whose "
-        f"{_KINDS[kind]} benefit is {POINTS.say(_benefit(row, kind))}."
+        f"The highest maximum is {POINTS.number(row['gain_max'])}, for {quoted(row['agent'])}, "
+        f"whose {_KINDS[kind]} benefit is {POINTS.say(_benefit(row, kind))}."
     )

@@ -6,7 +6,17 @@ from evoharness.report import charts
 from evoharness.report.charts import Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import BASELINE, Row, Scope, Source, Table
-from evoharness.report.words import DOLLARS, PERCENT, POINTS, Estimate, arm, basis, count, listed
+from evoharness.report.words import (
+    DOLLARS,
+    PERCENT,
+    POINTS,
+    Estimate,
+    arm,
+    basis,
+    count,
+    listed,
+    quoted,
+)
 
 _MATRIX = """
     SELECT agent, evolver, r.rate, r.ci_low AS rate_low, r.ci_high AS rate_high,
@@ -80,10 +90,9 @@ def _finding(tables: dict[Scope, Table]) -> list[str]:
     said = Counter(row["verdict"] for row in rows)
     better = [row for row in rows if row["verdict"] == "better"]
     if better:
-        answer = f"{lead.on}, {listed(map(arm, better))} beat the baseline."
-    elif said["worse"]:
-        worse = listed(arm(row) for row in rows if row["verdict"] == "worse")
-        answer = f"{lead.on}, no gain is established, and {worse} fell below the baseline."
+        answer = f"{lead.on}, {_who(better, 'beats')}."
+    elif worse := [row for row in rows if row["verdict"] == "worse"]:
+        answer = f"{lead.on}, no gain is established, and {_who(worse, 'falls below')}."
     elif said["equivalent"] == len(rows):
         answer = f"{lead.on}, every arm is equivalent to its baseline."
     elif said["no edit accepted"] == len(rows):
@@ -92,7 +101,7 @@ def _finding(tables: dict[Scope, Table]) -> list[str]:
         answer = f"{lead.on}, the gains are inconclusive."
     best = max(better or rows, key=lambda row: row["gain"])
     grounds = [
-        f"The largest {'gain' if better else 'estimate'} is that of {arm(best)}: "
+        f"The largest {'gain' if better else 'estimate'} is that of {quoted(arm(best))}: "
         f"{POINTS.say(Estimate.of(best, 'gain'))}, {_rise(best)} ({basis(best)})."
     ]
     if best["gain_over_placebo"] is not None:
@@ -102,6 +111,15 @@ def _finding(tables: dict[Scope, Table]) -> list[str]:
     grounds += [f"{scope.on}: {_tally(_evolved(other))}." for scope, other in others]
     kinds = {row["interval_kind"] for row in rows}
     return [answer, *grounds, *(text for kind, text in _LIMITS.items() if kind in kinds)]
+
+
+def _who(rows: list[Row], verb: str) -> str:
+    agents: dict[str, list[str]] = {}
+    for row in rows:
+        agents.setdefault(row["evolver"], []).append(row["agent"])
+    (first, *others) = [(quoted(evolver), quoted(*names)) for evolver, names in agents.items()]
+    also = listed(f"{evolver} for {names}" for evolver, names in others)
+    return f"{first[0]} {verb} the baseline for {first[1]}" + (also and f"; likewise {also}")
 
 
 def _evolved(table: Table) -> list[Row]:

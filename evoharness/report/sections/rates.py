@@ -6,7 +6,7 @@ from evoharness.report import charts
 from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import Row, Scope, Source, Table
-from evoharness.report.words import PERCENT, POINTS, Estimate, arm, basis, count
+from evoharness.report.words import PERCENT, POINTS, Estimate, arm, basis, count, quoted
 
 MAX_FAMILIES = 16
 
@@ -88,20 +88,21 @@ def _families(source: Source, scope: Scope) -> Iterator[Figure]:
 
 
 def _finding(scope: Scope, best: Row, behind: Table) -> list[str]:
-    rate = f"{arm(best)} passes {PERCENT.say(Estimate.of(best, 'rate'))}"
+    name = quoted(arm(best))
+    rate = f"{name} passes {PERCENT.say(Estimate.of(best, 'rate'))}"
     if not behind.rows:
         return [f"{scope.on}, {rate}.", f"Basis: {basis(best)}."]
     second = behind.rows[0]
     worse = sum(row["verdict"] == "worse" for row in behind)
     if worse == len(behind.rows):
-        answer = f"{arm(best)} beats every other arm"
+        answer = f"{name} beats every other arm"
     elif second["verdict"] == "equivalent":
-        answer = f"{arm(best)} and {arm(second)} score highest, and are equivalent"
+        answer = f"{name} and {quoted(arm(second))} score highest, and are equivalent"
     else:
         answer = "which arm leads is inconclusive"
     return [
         f"{scope.on}, {answer}.",
-        f"{rate}, the highest rate. Against it, {arm(second)} comes next at "
+        f"{rate}, the highest rate. Against it, {quoted(arm(second))} comes next at "
         f"{POINTS.say(Estimate.of(second, 'difference'))}.",
         f"Shown to be worse: {worse} of {count(len(behind.rows), 'other arm')}.",
     ]

@@ -7,7 +7,7 @@ from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.sections.rates import MAX_FAMILIES
 from evoharness.report.source import Row, Source, Table
-from evoharness.report.words import CHANGE, NUMBER, PERCENT, POINTS, Estimate, arm, count, listed
+from evoharness.report.words import CHANGE, NUMBER, PERCENT, POINTS, Estimate, arm, count, quoted
 
 _GAPS = """
     SELECT agent, evolver, gain_gap, ci_low, ci_high, gain_seen, gain_unseen,
@@ -109,7 +109,7 @@ def _calls(table: Table) -> Iterator[Figure]:
 def _finding(rows: list[Row], margin: float) -> list[str]:
     signs = {arm(row): Estimate.of(row, "gain_gap").sign for row in rows}
     sides = [
-        f"{word} on unseen for {listed(names)}"
+        f"{word} on unseen for {quoted(*names)}"
         for sign, word in ((1, "smaller"), (-1, "larger"))
         if (names := [name for name in signs if signs[name] == sign])
     ]
@@ -125,7 +125,7 @@ def _finding(rows: list[Row], margin: float) -> list[str]:
     return [
         answer,
         f"The widest gap, seen minus unseen, is {POINTS.say(Estimate.of(widest, 'gain_gap'))}, "
-        f"for {arm(widest)}.",
+        f"for {quoted(arm(widest))}.",
         f"These intervals are not corrected for the {count(len(rows), 'arm')} compared."
         if sides and len(rows) > 1
         else "",

@@ -6,7 +6,7 @@ from evoharness.report import charts
 from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import Row, Source, Table
-from evoharness.report.words import NUMBER, PERCENT, Estimate, count
+from evoharness.report.words import NUMBER, PERCENT, Estimate, count, quoted
 
 _CURVES = """
     SELECT policy, step, value, ci_low, ci_high, n_seeds
@@ -53,7 +53,7 @@ def section(source: Source) -> Section:
             found.add(tab, [Figure(f"The mix of calls: {policy}", _CAPTION, mix, plot)])
             calls, success = ([r for r in tables["val", m] if r["policy"] == policy] for m in _AXES)
             if kind == "training" and len(calls) > 1:
-                found.find("Training", *_finding(policy, calls, success))
+                found.find("Policies", *_finding(policy, calls, success))
     return found
 
 
@@ -64,7 +64,6 @@ def _marks(table: Table, series: str) -> Iterator[Mark]:
 
 
 def _finding(policy: str, calls: list[Row], success: list[Row]) -> list[str]:
-    """A change counts only if the first and the last interval lie apart."""
     answers, grounds = [], []
     for noun, rows, unit in (("harness calls", calls, NUMBER), ("pass rate", success, PERCENT)):
         first, last = (Estimate.of(row, "value") for row in (rows[0], rows[-1]))
@@ -75,7 +74,8 @@ def _finding(policy: str, calls: list[Row], success: list[Row]) -> list[str]:
         grounds.append(f"the {noun} went from {unit.say(first)} to {unit.say(last)}")
     span = f"On val, between updates {calls[0]['step']} and {calls[-1]['step']}"
     return [
-        f"As {policy} trained, {', and '.join(answers)}.",
+        f"As {quoted(policy)} trained, {', and '.join(answers)}.",
         f"{span}, {', and '.join(grounds)}.",
+        "A change counts only where the intervals lie apart.",
         "With one seed, this speaks of one training." if calls[-1]["n_seeds"] == 1 else "",
     ]

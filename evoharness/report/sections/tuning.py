@@ -8,11 +8,21 @@ from evoharness.report import charts
 from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import Row, Source, Table
-from evoharness.report.words import CHANGE, DOLLARS, NUMBER, PERCENT, Estimate, count, listed
-
-_CHOICE = (
-    "SELECT subject, axes, cost_unit, verdict, reason, point FROM recommendation WHERE {where}"
+from evoharness.report.words import (
+    CHANGE,
+    DOLLARS,
+    NUMBER,
+    PERCENT,
+    Estimate,
+    count,
+    listed,
+    quoted,
 )
+
+_CHOICE = """
+    SELECT subject, benchmark, axes, cost_unit, verdict, reason, point
+    FROM recommendation WHERE {where}
+"""
 _FRONTIER = """
     SELECT point, params, success, ci_low, ci_high, cost, cost_low, cost_high, cost_unit,
            on_front, chosen, is_default, n_tasks, n_seeds, failed
@@ -35,7 +45,7 @@ def section(source: Source) -> Section:
         "tuning",
         "Tuning",
         "Every point of the grid, scored on val. The best of many points is biased upward, so "
-        "trust the agent tuned on seen and unseen instead.",
+        "the chosen one is scored again on the study's own splits, as the agent “tuned”.",
     )
     for choice in source.query(_CHOICE):
         unit = DOLLARS if choice["cost_unit"] == "dollars" else NUMBER
@@ -44,10 +54,10 @@ def section(source: Source) -> Section:
         found.add(subject, [_frontier(table, cost), *_heatmaps(table, choice["axes"], cost)])
         found.add(subject, [_ranks(source.query(_RANKS))])
         answer = {
-            "recommended": f"For {subject}, the recommendation is {choice['point']}.",
-            "inconclusive": f"Which setting is best for {subject} is inconclusive.",
-        }.get(choice["verdict"], f"The tuning of {subject} is unfinished.")
-        found.find("Tuning", answer, choice["reason"])
+            "recommended": f"For {quoted(subject)}, the recommendation is {choice['point']}.",
+            "inconclusive": f"Which setting is best for {quoted(subject)} is inconclusive.",
+        }.get(choice["verdict"], f"The tuning of {quoted(subject)} is unfinished.")
+        found.find(choice["benchmark"], answer, choice["reason"])
     return found
 
 

@@ -4,7 +4,7 @@ from evoharness.report import charts
 from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.source import Row, Source, Table
-from evoharness.report.words import POINTS, Estimate, basis, listed
+from evoharness.report.words import POINTS, Estimate, basis, listed, quoted
 
 _UPDATING = """
     SELECT evolver, gain, ci_low, ci_high, verdict, p_holm, control,
@@ -53,7 +53,7 @@ def _mark(row: Row) -> Mark:
 
 def _range(table: Table) -> str:
     said = [
-        f"{POINTS.say(Estimate.of(row, 'gain'))} for {row['evolver']}"
+        f"{POINTS.say(Estimate.of(row, 'gain'))} for {quoted(row['evolver'])}"
         for row in table.having("gain")
         if not row["control"]
     ]

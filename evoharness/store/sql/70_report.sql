@@ -11,8 +11,9 @@ END::DOUBLE;
 CREATE MACRO over_runs(x) AS t_point(count(x) - 1) * stddev_samp(x) / sqrt(count(x));
 
 -- Half of a mean's interval, from each run's mean, variance and number of episodes.
+-- What never varied has none.
 CREATE MACRO half_width(mean, variance, n) AS
-greatest(over_runs(mean), t_point(floor(avg(n)) - 1) * sqrt(avg(variance) / avg(n)));
+nullif(greatest(over_runs(mean), t_point(floor(avg(n)) - 1) * sqrt(avg(variance) / avg(n))), 0);
 
 -- The lower end of an interval of something that is never negative.
 CREATE MACRO less_by(mean, half) AS CASE WHEN half > mean THEN 0 ELSE mean - half END;
