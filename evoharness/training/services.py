@@ -65,17 +65,16 @@ class Services:
     async def _buy(self, role: Role, spec: ModelSpec, ask: Ask, key: str) -> Reply:
         if role not in self._models:
             self._models[role] = registry.model_class(spec.model)(spec)
-        budget, ceiling, cost = self._job.budget, prices.ceiling(spec, ask), None
+        budget, cost = self._job.budget, 0.0
+        ceiling = prices.ceiling(spec, ask) if budget else 0.0
         if budget:
             await budget.reserve(ceiling)
         try:
-            reply = await self._models[role].reply(ask)
-            cost = prices.cost(prices.price_of(spec), reply.usage)
-            reply = replace(
-                reply, usage=replace(reply.usage, cost_usd=cost), token_ids=(), logprobs=()
-            )
-            self._tape.write(Replied(key, role, reply, self._job.study))
-            return reply
+            reply = prices.priced(spec, await self._models[role].reply(ask))
+            event = Replied.of(key, role, reply, self._job.study, ceiling)
+            cost = event.charge
+            self._tape.write(event)
+            return event.reply
         finally:
             if budget:
-                budget.settle(ceiling, cost or 0.0)
+                budget.settle(ceiling, cost)

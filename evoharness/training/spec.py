@@ -119,8 +119,9 @@ class Hardware(Settings):
 
 _NANO_RECIPE: dict[str, dict[str, Any]] = {
     "demos": {"tasks": None, "batch": 50},
-    "sft": {"epochs": 4, "learning_rate": 1e-2, "max_tokens": 1024},
+    "sft": {"epochs": 4, "learning_rate": 5e-3, "max_tokens": 1024},
     "grpo": {"updates": 40, "learning_rate": 3e-4, "prompt_tokens": 1024, "validate_every": 10},
+    "reward": {"diversity_updates": 40},
     "hardware": {"micro_batch": 16},
 }
 

@@ -52,7 +52,7 @@ class NanoCodec:
         self._ids = {word: index for index, word in enumerate(words)}
         self._numbers = {index for word, index in self._ids.items() if word.isdigit()}
         # A prompt is rebuilt from all its views on each turn, and a group shares most of them.
-        self._menu = lru_cache(maxsize=8192)(self._build_menu)
+        self._menu = lru_cache(maxsize=4096)(self._build_menu)
         self._lexicon = lru_cache(maxsize=256)(self._build_lexicon)
         self._spelled = lru_cache(maxsize=8192)(self._spell)
 

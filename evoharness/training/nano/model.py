@@ -33,13 +33,19 @@ def create(words: Sequence[str], seed: int, folder: Path) -> None:
         vocab_size=len(words),
         tie_word_embeddings=True,
         initializer_range=0.06,
+        rope_parameters={"rope_type": "default", "rope_theta": 300.0},
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
         **SHAPE,
     )
     disable_progress_bar()
     torch.manual_seed(seed)
-    Qwen3ForCausalLM(config).save_pretrained(folder)
+    model = Qwen3ForCausalLM(config)
+    for layer in model.model.layers:
+        # Half the heads start with equal queries and keys, so they already find a repeated word.
+        queries, keys = layer.self_attn.q_proj.weight.data, layer.self_attn.k_proj.weight.data
+        keys[: len(keys) // 2] = queries[: len(keys) // 2]
+    model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 
