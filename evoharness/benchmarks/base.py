@@ -41,7 +41,7 @@ class ToolBenchmark(Benchmark):
     exclude: tuple[str, ...] = ()
     splits: Splits = Field(default_factory=lambda: Splits.model_validate({}))
     feedback: Feedback = "none"
-    """What an evolver reads of the grading, besides pass or fail. Each level adds to the last."""
+    """What an evolver reads of the grading, besides the score. Each level adds to the last."""
 
     sandbox: SandboxName = "docker"
     network: bool = False

@@ -45,7 +45,8 @@ def _decoded(value: object) -> object:
 
 
 Encoded = BeforeValidator(_decoded)
-Trimmed = Annotated[str, BeforeValidator(lambda text: str(text).strip())]
+Trimmed = Annotated[str, BeforeValidator(lambda text: str(text).replace("\xa0", " ").strip())]
+"""A name or a command, less the spaces that pasting brings. Prompts and patches stay as given."""
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
@@ -99,7 +100,7 @@ def describe(error: ValidationError) -> str:
     first = error.errors()[0]
     name = ".".join(map(str, first["loc"]))
     if first["type"] == "missing":
-        return f"`{name}` is missing"
+        return f"`{name}` is missing or empty"
     return f"`{name}`: {first['msg'].removeprefix('Value error, ')}"
 
 

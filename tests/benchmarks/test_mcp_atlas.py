@@ -10,6 +10,7 @@ import pytest
 
 from evoharness.benchmarks.mcp_atlas import MCPAtlas
 from evoharness.benchmarks.mcp_atlas.judge import judge, read_verdict
+from evoharness.benchmarks.mcp_atlas.records import Row
 from evoharness.core.errors import InfraError, UserError
 from evoharness.core.records import Reply
 from evoharness.core.requests import drive
@@ -17,13 +18,14 @@ from tests.support.tool_tasks import ALL_SEEN, LEDGER, atlas_row, mcp_atlas, nee
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
-def test_each_episode_has_its_own_state(tmp_path, sandbox):
+def test_each_episode_has_its_own_state(tmp_path, sandbox, caplog):
     benchmark = MCPAtlas(**mcp_atlas(tmp_path), sandbox=sandbox)
     with opened(benchmark) as first, opened(benchmark) as second:
         assert use(first, "ledger_add", amount=5).ok
         assert [use(request, "ledger_total").text for request in (first, second)] == ["42", "37"]
     assert (tmp_path / "data/ledger.txt").read_text() == "30\n7\n"
     assert benchmark.label_note == {"bubblewrap": "", "none": "unsandboxed"}[sandbox]
+    assert not caplog.records
 
 
 def test_the_tool_list_and_the_budget_are_enforced(tmp_path):
@@ -89,6 +91,20 @@ def test_tasks_without_their_servers_are_never_dropped_silently(tmp_path):
     with pytest.raises(UserError, match=r"^servers: 1 of 2 tasks \(ledger-2\) need .*: maps"):
         MCPAtlas(**settings).tasks("seen")
     assert [t.id for t in MCPAtlas(**settings, skip_unserved=True).tasks("seen")] == ["ledger-1"]
+
+
+def test_tools_are_named_as_the_servers_name_them_now():
+    listed = [{"name": "MongoDB_find"}, "brave_brave_web_search"]
+    row = Row(task="1", prompt="Go.", enabled_tools=str(listed), gtfa_claims=["Done."])
+    assert row.enabled_tools == ("mongodb_find", "brave-search_brave_web_search")
+
+
+def test_a_task_that_reads_files_needs_some(tmp_path):
+    row = atlas_row(1, [("cli-mcp-server_run_command", {"command": "ls"})])
+    settings = mcp_atlas(tmp_path, [row])
+    (tmp_path / "data").rename(tmp_path / "elsewhere")
+    with pytest.raises(UserError, match=r"^files: name the folder that ledger-1"):
+        MCPAtlas(**settings).tasks("seen")
 
 
 def test_the_judge_threshold_and_files_are_part_of_a_runs_identity(tmp_path):

@@ -89,6 +89,12 @@ def test_the_verifier_gets_its_variables_but_not_the_hosts(tmp_path, monkeypatch
     assert graded(skillsbench(tmp_path, **files)).score == 0.5
 
 
+def test_a_domain_is_one_however_it_was_typed(tmp_path):
+    spellings = enumerate(["Café menus", "cafe\u0301-menus", " CAFÉ_MENUS"])
+    paths = [skills_task(tmp_path, name=str(n), category=text) for n, text in spellings]
+    assert {folder.read(path).domain for path in paths} == {"café-menus"}
+
+
 def test_task_md_wins_and_reads_as_windows_saves_it(tmp_path):
     path = skills_task(tmp_path)
     text = "---\r\nAgent:\r\n  timeout_sec: 5\r\n---\r\n## Prompt\r\nCafé\r\n## Notes\r\n"

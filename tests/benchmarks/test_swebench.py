@@ -69,6 +69,7 @@ def test_only_the_patch_reaches_the_tests_and_they_are_restored(tmp_path):
     assert (outcome.success, outcome.details["failing"]) == (False, [FAIL_TO_PASS])
 
 
+@pytest.mark.slow
 def test_feedback_grows_with_its_level(tmp_path):
     settings = ours.swebench(tmp_path)
     said = {level: graded(settings, feedback=level).feedback for level in ("none", "names", "full")}
@@ -90,6 +91,7 @@ def test_tests_that_cannot_start_are_not_the_agents_failure(tmp_path):
         graded(ours.swebench(tmp_path, [swe_record(test_patch="not a patch")]))
 
 
+@pytest.mark.slow
 def test_it_runs_unsandboxed_only_when_told_and_says_so(tmp_path):
     settings = ours.swebench(tmp_path)
     assert SWEBench(**settings).label_note == "local"
@@ -132,6 +134,11 @@ def test_mistakes_are_found_when_tasks_are_listed(tmp_path, record, recipe, more
         SWEBench(**ours.swebench(tmp_path, [swe_record(**record)], **recipe) | more).tasks("seen")
 
 
+@pytest.mark.slow
+def test_a_pasted_test_command_still_runs(tmp_path):
+    assert graded(ours.swebench(tmp_path, test_command="python\xa0-m\xa0unittest -v "), FIX).success
+
+
 def test_an_archive_must_match_its_hash(tmp_path):
     with pytest.raises(InfraError, match="does not match"):
         graded(ours.swebench(tmp_path, sdist_sha256="0" * 64))
@@ -149,6 +156,7 @@ def test_a_failed_build_is_tried_again_and_a_finished_one_is_not():
     assert [path.name for path in folder.glob("[!.]*")] == ["whole"]
 
 
+@pytest.mark.slow
 def test_real_logs_are_graded_as_recorded(shared_data):
     make_test_spec = pytest.importorskip("swebench.harness.utils").make_test_spec
     data = shared_data / "swebench" / "verified_119_full.jsonl"

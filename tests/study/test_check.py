@@ -48,6 +48,7 @@ def test_a_benchmark_without_references_says_so(check):
     assert result.stdout.count("doing nothing scores 0; there is no reference solution") == 2
 
 
+@pytest.mark.slow
 def test_the_judge_is_paid_only_when_asked_and_cannot_hide_a_failed_call(tmp_path, check):
     rows = [atlas_row(1), atlas_row(2, [("ledger_add", {"amount": "five"})])]
     with ScriptedServer(solvers({})) as server:

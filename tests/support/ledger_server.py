@@ -39,6 +39,7 @@ def answer(method, params):
 
 
 if __name__ == "__main__":
+    print("Published servers chatter like this.", flush=True)
     for request in map(json.loads, sys.stdin):
         if "id" in request:
             result = answer(request["method"], request.get("params", {}))

@@ -1,39 +1,25 @@
 """Requests that take several MCP servers to answer. A model judges the answer's claims."""
 
-import time
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from evoharness.benchmarks.base import Feedback, Reference, ToolBenchmark, clip, some
+from evoharness.benchmarks.base import Feedback, Reference, ToolBenchmark, some
 from evoharness.benchmarks.beliefs import ToolBelief
 from evoharness.benchmarks.files import folder_digest, read_records
-from evoharness.benchmarks.mcp_atlas.judge import PROMPTS, judge
+from evoharness.benchmarks.mcp_atlas.judge import PROMPTS
 from evoharness.benchmarks.mcp_atlas.records import Row, server_of
-from evoharness.benchmarks.mcp_atlas.servers import Server, offline_servers
+from evoharness.benchmarks.mcp_atlas.request import Request, Toolbox
+from evoharness.benchmarks.mcp_atlas.servers import READ_DATA, Server, offline_servers
 from evoharness.benchmarks.sandbox import SANDBOXES, Sandbox, SandboxName, docker
-from evoharness.core.components import Environment
 from evoharness.core.errors import InfraError, UserError, require
 from evoharness.core.identity import digest
-from evoharness.core.records import Action, Observation, Outcome, Task, Tool, ToolCall
-from evoharness.core.requests import Flow
+from evoharness.core.records import Task, ToolCall
 from evoharness.core.settings import ModelSpec, UserPath
 from evoharness.core.templates import prompts_digest
-
-
-class Toolbox(Protocol):
-    """Servers of our own, or the HTTP service."""
-
-    @property
-    def tools(self) -> Sequence[Tool]: ...
-
-    def call(self, tool: str, arguments: dict[str, Any], timeout_s: float) -> Observation: ...
-
-    def close(self) -> None: ...
 
 
 class MCPAtlas(ToolBenchmark):
@@ -91,9 +77,9 @@ class MCPAtlas(ToolBenchmark):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"service": bool(self.url), "prompts": prompts_digest(PROMPTS)}
 
-    def open(self, task: Task) -> "_Request":
+    def open(self, task: Task) -> Request:
         row = self._rows[task.id]
-        request = _Request(self, row, self._toolbox(row))
+        request = Request(self, row, self._toolbox(row))
         if not request.tools:
             request.close()
             raise InfraError(f"no server has any of the task's tools: {some(row.enabled_tools)}")
@@ -127,8 +113,8 @@ class MCPAtlas(ToolBenchmark):
                 "with `only`, or set `skip_unserved: true`"
             )
         rows = [row for row in rows if row.task not in lacking]
-        for name in sorted({name for row in rows for name in row.offered} & self._servers.keys()):
-            self._servers[name].check(name, self.sandbox)
+        if not self.url:
+            self._check_servers_can_start(rows)
         files = self._files and folder_digest(self._files)
         listing = {}
         for row in rows:
@@ -138,10 +124,16 @@ class MCPAtlas(ToolBenchmark):
         return listing
 
     def _own_servers(self) -> dict[str, object]:
+        return {name: server.identity() for name, server in self._servers.items()}
+
+    def _check_servers_can_start(self, rows: Sequence[Row]) -> None:
         SANDBOXES[self.sandbox].check()
+        for name in sorted({name for row in rows for name in row.offered} & self._servers.keys()):
+            self._servers[name].check(name, self.sandbox)
         if self._files and not self._files.is_dir():
             raise UserError(f"files: there is no folder {self._files}")
-        return {name: server.identity() for name, server in self._servers.items()}
+        if not self._files and (readers := [r.task for r in rows if READ_DATA & set(r.needed)]):
+            raise UserError(f"files: name the folder that {some(readers, 3)} will read at /data")
 
     def _service_servers(self) -> dict[str, object]:
         from evoharness.benchmarks.mcp_atlas.service import Service
@@ -179,34 +171,6 @@ class MCPAtlas(ToolBenchmark):
     def _files(self) -> Path | None:
         beside = Path(self.data).expanduser().absolute().parent / "data"
         return self.files or (beside if beside.is_dir() and not self.url else None)
-
-
-class _Request(Environment):
-    def __init__(self, benchmark: MCPAtlas, row: Row, toolbox: Toolbox) -> None:
-        self._benchmark, self._row, self._toolbox = benchmark, row, toolbox
-        self._calls, self._left_s = 0, benchmark.time_limit_s
-        self.tools = [tool for tool in toolbox.tools if tool.name in row.enabled_tools]
-        self.objective = row.prompt.strip()
-        self.opening = Observation(f"You may make up to {benchmark.max_tool_calls} tool calls.")
-
-    def step(self, action: Action) -> Observation:
-        limits = self._benchmark
-        if all(tool.name != action.name for tool in self.tools):
-            return Observation(f"{action.name} is not enabled for this task.", ok=False)
-        if self._calls >= limits.max_tool_calls:
-            return Observation("No tool calls are left. Submit your answer.", ok=False)
-        self._calls += 1
-        started, timeout_s = time.monotonic(), min(limits.call_timeout_s, self._left_s)
-        seen = self._toolbox.call(action.name, action.arguments, timeout_s)
-        self._left_s -= time.monotonic() - started
-        return replace(seen, text=clip(seen.text, limits.max_output), timed_out=self._left_s <= 0)
-
-    def grade(self, answer: str) -> Flow[Outcome]:
-        how = self._benchmark
-        return judge(self._row.gtfa_claims, answer, how.judge.model, how.threshold, how.feedback)
-
-    def close(self) -> None:
-        self._toolbox.close()
 
 
 def _unserved(row: Row, served: Set[str]) -> set[str]:

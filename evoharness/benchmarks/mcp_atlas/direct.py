@@ -1,5 +1,6 @@
 """One episode's own MCP servers, each in a sandbox, over a fresh copy of the data."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -31,6 +32,8 @@ class Direct:
         files: Path | None,
         confine: Callable[[Server, Path], Sandbox],
     ) -> None:
+        # Some servers chatter on their standard output, and the SDK logs a traceback for each line.
+        logging.getLogger("mcp.client.stdio").setLevel(logging.CRITICAL)
         self.tools: list[Tool] = []
         self._clients: dict[str, Client] = {}
         self._keys = [os.environ[key] for server in servers.values() for key in server.keys]

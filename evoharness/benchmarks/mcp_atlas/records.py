@@ -8,11 +8,23 @@ from pydantic import BeforeValidator, Field
 
 from evoharness.benchmarks.files import Encoded, Record, Trimmed
 
-_Tool = Annotated[Trimmed, BeforeValidator(lambda t: t.get("name") if isinstance(t, dict) else t)]
+# Older rows name two servers otherwise than upstream's environment does.
+_RENAMED = {"MongoDB": "mongodb", "brave": "brave-search"}
+
+
+def _tool_name(given: object) -> str:
+    name = given.get("name") if isinstance(given, dict) else given
+    if not isinstance(name, str):
+        raise ValueError("expected a tool's name")
+    server, underscore, tool = name.strip().partition("_")
+    return _RENAMED.get(server, server) + underscore + tool
+
+
+_Tool = Annotated[str, BeforeValidator(_tool_name)]
 
 
 class _Function(Record):
-    name: str
+    name: _Tool
     arguments: Annotated[str, BeforeValidator(lambda a: a if isinstance(a, str) else json.dumps(a))]
 
 

@@ -13,6 +13,7 @@ from evoharness.core.errors import UserError
 from evoharness.core.settings import Settings, UserPath
 
 DATA = "/data"
+READ_DATA = {"cli-mcp-server", "filesystem", "git", "memory"}
 
 
 class Server(Settings):
@@ -76,6 +77,8 @@ def offline_servers() -> dict[str, Server]:
             env={"MEMORY_FILE_PATH": f"{DATA}/repos/memory_mcp_server/memories-for-mcp.json"},
         ),
         "mcp-server-code-runner": Server(
-            command=("mcp-server-code-runner",), npm=("mcp-server-code-runner@0.1.7",)
+            command=("mcp-server-code-runner",),
+            npm=("mcp-server-code-runner@0.1.7",),
+            pip=("pandas==2.3.3",),  # Tasks have it run Python over CSV files.
         ),
     }

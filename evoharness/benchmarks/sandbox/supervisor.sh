@@ -3,7 +3,7 @@
 # Commands run as background jobs, so the loop is always reading and sees the host go away.
 # An agent's output goes to fd 3. The host's own queries answer on fd 4, where nothing that the
 # agent left running is writing.
-spool=$1
+spool=$1 workdir=$PWD
 head=$(type -P head) mkdir=$(type -P mkdir) rm=$(type -P rm)
 exec 3>&1 4>&2 >/dev/null 2>&1
 set -m
@@ -26,6 +26,7 @@ while read -r verb token fd script input; do
         "$rm" -rf "$spool"
         "$mkdir" -p "$spool"
         "$head" -c "$script" >"$spool/script" && "$head" -c "$input" >"$spool/input" || break
+        cd "$workdir" || cd / # The last command may have removed or replaced it.
         printf '%s' "$token" >&"$fd"
         (
             trap : TERM

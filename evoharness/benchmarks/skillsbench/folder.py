@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,8 @@ class TaskFolder:
     @property
     def domain(self) -> str:
         """Authors write one category as `data science` and as `Data-Science`."""
-        return re.sub(r"[\W_]+", "-", self.config.metadata.category.lower()) or "uncategorised"
+        category = unicodedata.normalize("NFKC", self.config.metadata.category).lower()
+        return re.sub(r"[\W_]+", "-", category) or "uncategorised"
 
     def digest(self) -> str:
         files = [folder_digest(self.context), folder_digest(self.verifier)]

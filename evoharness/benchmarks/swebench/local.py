@@ -60,7 +60,7 @@ def eval_script(instance: Instance, recipe: Recipe) -> str:
             f'for file in {files}; do git checkout -q HEAD -- "$file" || rm -rf -- "$file"; done',
             f"printf %s {shlex.quote(instance.test_patch)} | git apply -v - || exit",
             ": '>>>>> Start Test Output'",
-            f"( {recipe.test_command.strip()}\n)",
+            f"( {recipe.test_command}\n)",
             ": '>>>>> End Test Output'",
         ]
     )

@@ -33,10 +33,10 @@ class Recipe(Record):
     instance_id: Trimmed
     sdist: Trimmed
     """An archive beside the recipe file or, failing that, its name on PyPI."""
-    test_command: str
+    test_command: Trimmed
     sdist_sha256: Trimmed = Field("", pattern="^[0-9a-fA-F]{64}$")
     python: PythonVersion | None = None
-    pins: Annotated[tuple[str, ...], Encoded] = ()
+    pins: Annotated[tuple[Trimmed, ...], Encoded] = ()
     pythonpath: Trimmed = "/testbed"
     status: Trimmed = "ok"
     """Any other value marks a recipe that was tried and does not work."""

@@ -59,6 +59,7 @@ def test_a_container_is_asked_for_as_the_sdk_would_ask(engine, monkeypatch):
     assert asked["OpenStdin"] and asked["StdinOnce"]
 
 
+@pytest.mark.slow
 def test_pulling_connecting_and_removing_reach_their_routes(engine):
     docker.pull("ours/image:1")
     sandbox = docker.Docker(Plan(image="ours/image:1"))

@@ -72,6 +72,11 @@ def test_a_command_that_reads_or_is_malformed_does_not_hang(shell):
     assert shell.run("echo 'unclosed", 30).code == 2
 
 
+def test_the_working_folder_may_be_replaced(shell):
+    assert shell.run('mv "$PWD" "$PWD.old" && mkdir "$PWD" && touch "$PWD/new"', 30).code == 0
+    assert shell.run("ls", 30).text == "new\n"
+
+
 def test_a_slow_command_is_stopped_and_the_next_one_runs(shell):
     command = sleeper()
     result = shell.run(f"trap '' TERM; echo early; {command}", 1)

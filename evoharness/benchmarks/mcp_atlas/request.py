@@ -1,0 +1,55 @@
+"""One task's environment. It holds the agent to the task's tools, and to its budget."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from evoharness.benchmarks.base import clip
+from evoharness.benchmarks.mcp_atlas.judge import judge
+from evoharness.benchmarks.mcp_atlas.records import Row
+from evoharness.core.components import Environment
+from evoharness.core.records import Action, Observation, Outcome, Tool
+from evoharness.core.requests import Flow
+
+if TYPE_CHECKING:
+    from evoharness.benchmarks.mcp_atlas.benchmark import MCPAtlas
+
+
+class Toolbox(Protocol):
+    """Servers of our own, or the HTTP service."""
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    def call(self, tool: str, arguments: dict[str, Any], timeout_s: float) -> Observation: ...
+
+    def close(self) -> None: ...
+
+
+class Request(Environment):
+    def __init__(self, benchmark: "MCPAtlas", row: Row, toolbox: Toolbox) -> None:
+        self._benchmark, self._row, self._toolbox = benchmark, row, toolbox
+        self._calls, self._left_s = 0, benchmark.time_limit_s
+        self.tools = [tool for tool in toolbox.tools if tool.name in row.enabled_tools]
+        self.objective = row.prompt.strip()
+        self.opening = Observation(f"You may make up to {benchmark.max_tool_calls} tool calls.")
+
+    def step(self, action: Action) -> Observation:
+        limits = self._benchmark
+        if all(tool.name != action.name for tool in self.tools):
+            return Observation(f"{action.name} is not enabled for this task.", ok=False)
+        if self._calls >= limits.max_tool_calls:
+            return Observation("No tool calls are left. Submit your answer.", ok=False)
+        self._calls += 1
+        started, timeout_s = time.monotonic(), min(limits.call_timeout_s, self._left_s)
+        seen = self._toolbox.call(action.name, action.arguments, timeout_s)
+        self._left_s -= time.monotonic() - started
+        return replace(seen, text=clip(seen.text, limits.max_output), timed_out=self._left_s <= 0)
+
+    def grade(self, answer: str) -> Flow[Outcome]:
+        how = self._benchmark
+        return judge(self._row.gtfa_claims, answer, how.judge.model, how.threshold, how.feedback)
+
+    def close(self) -> None:
+        self._toolbox.close()
