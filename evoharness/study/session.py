@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from evoharness.core.errors import InfraError, UserError
+from evoharness.models.serve import check_serve
 from evoharness.store import journal
 from evoharness.store.events import Member, StudyStarted
 from evoharness.study import budget, policies, provenance, runner, serving
@@ -154,12 +155,15 @@ class Session:
                 self.unfinished[name] = problem
 
     def _check_servers(self) -> None:
+        """Planning leaves the machine alone, so that a node's study can be checked on a laptop."""
         for planned in (*self.cells, *self.waiting):
-            run, gpus = planned.run, serving.gpus_of([planned.run])
+            run, served = planned.run, [spec for spec in planned.run.models() if spec.serve]
             paths = (run.path(self.results, stage) for stage in run.stages)
-            if gpus and planned.selected and not all(map(is_finished, paths)):
+            if served and planned.selected and not all(map(is_finished, paths)):
                 with field(f"agents.{planned.cell.agent}"):
-                    self.executor.check(gpus, "serve.gpus")
+                    self.executor.check(serving.gpus_of([run]), "serve.gpus")
+                    for spec in () if self.study.executor.address else served:
+                        check_serve(spec)
 
     def _follow(self, tuner: "Tuner") -> None:
         """Label the trials so far. The winner's cells join the study only once it is chosen."""

@@ -3,7 +3,7 @@
 -- Each trial that a study has ever had.
 CREATE TABLE store.trials (
     study VARCHAR,
-    trial_id VARCHAR,      -- A hash of the trial's run and of the tasks that score it.
+    trial_id VARCHAR,      -- The id of its training or, if it has none of its own, of its run.
     point VARCHAR,         -- The grid point, as in `call_price=0.5, spam=0`.
     seed BIGINT,
     params JSON,           -- The point's value for each key of the grid.
@@ -82,13 +82,37 @@ CREATE TABLE store.price_ranks (
     PRIMARY KEY (study, tuning_id, price, point)
 );
 
--- One row for each grid point and seed of each study.
+-- One row for each grid point and seed of each study, with the gist of its training so far.
 CREATE VIEW trials AS
-SELECT t.*, cost_unit
+WITH curves AS (
+    SELECT
+        training_id AS trial_id, max(step) AS updates, sum(seconds) AS training_seconds,
+        arg_min(val_calls, step) AS val_calls_first, arg_max(val_calls, step) AS val_calls_last,
+        arg_min(val_success, step) AS val_success_first,
+        arg_max(val_success, step) AS val_success_last
+    FROM store.training_steps WHERE stage = 'grpo' GROUP BY ALL
+)
+SELECT
+    t.*, cost_unit,
+    updates,            -- GRPO updates so far. NULL without training.
+    training_seconds,   -- Wall time of those updates.
+    val_success_first,  -- Success at the validation before the first update.
+    val_success_last,   -- Success at the latest validation.
+    val_calls_first,    -- Harness calls per episode at the validation before the first update.
+    val_calls_last      -- Harness calls per episode at the latest validation.
 FROM store.trials t
 JOIN members m ON (m.study, m.kind, m.id, m.name) = (t.study, 'trial', t.trial_id, t.point)
 JOIN store.tunings ON tunings.study = t.study
+LEFT JOIN curves ON curves.trial_id = t.trial_id
 ORDER BY t.study, t.point, t.seed;
+
+-- Every GRPO update of each trial, beside the trial's grid point.
+CREATE VIEW trial_curves AS
+SELECT
+    study, trial_id, point, seed, params, efficiency, diversity, spam, invalid, call_price,
+    token_price, curve.* EXCLUDE (training_id, stage)
+FROM trials JOIN store.training_steps curve ON curve.training_id = trial_id
+ORDER BY study, point, seed, step;
 
 -- The episodes on `val` that score each trial.
 CREATE VIEW trial_episodes AS

@@ -1,0 +1,65 @@
+"""What `run` and `tune` print."""
+
+import re
+
+import pytest
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from evoharness import connect
+from evoharness.cli import build
+from evoharness.core.errors import UserError
+from tests.support.studies import write_study
+
+STUDY = {
+    "benchmarks": {"household": {}},
+    "agents": {"a": {"model": "rules"}, "plain": {"model": "rules", "mode": "none", "top_k": 1}},
+    "evolvers": {"miner": {}},
+    "cross": [{"agents": ["a"]}, {"agents": ["plain"], "evolvers": []}],
+    "protocol": {"evolve": {"tasks": 16}, "evaluate": {"splits": ["seen"], "tasks": 12}},
+}
+TUNE = {"agent": "a", "evolver": "miner", "tasks": 6, "grid": {"max_calls": [0, 1]}}
+
+
+def invoke(folder, *arguments, **keys):
+    study, results = write_study(folder, **STUDY, **keys), folder / "results"
+    words = [arguments[0], str(study), *arguments[1:], "--results", str(results)]
+    return CliRunner().invoke(build(), words, catch_exceptions=False)
+
+
+def numbers(text, start):
+    line = next(line for line in text.splitlines() if re.match(start, line))
+    return [float(number) for number in re.findall(r"[-+]?\d+\.\d", line)]
+
+
+def test_the_printed_figures_are_the_views_and_tune_ends_on_the_yaml(tmp_path):
+    done = invoke(tmp_path, "tune", tune=TUNE)
+    with connect(tmp_path / "results") as db:
+        for start, sql in {
+            "a +miner": "base_rate, rate, gain, ci_low, ci_high FROM gains WHERE agent = 'a'",
+            "plain": "rate, ci_low, ci_high FROM rates WHERE (agent, family) = ('plain', 'all')",
+        }.items():
+            [row] = db.execute(f"SELECT {sql} AND split = 'seen'").fetchall()
+            assert numbers(done.stdout, start) == pytest.approx([100 * x for x in row], abs=0.051)
+        [(cap, reason)] = db.execute(
+            "SELECT params->'max_calls', reason FROM recommendation"
+        ).fetchall()
+    assert "in situ" not in done.stdout and f"Inconclusive: {reason}" in done.stdout
+    pasted = YAML(typ="safe").load(done.stdout.rpartition("\n\n")[2])
+    assert pasted == {"agents": {"a": {"max_calls": int(cap)}}}
+    report = tmp_path / "results" / "study" / "report.html"
+    assert f"Report: {report}\n" in done.stdout and report.is_file()
+    assert "not applied: top_k" in done.stderr and "warning" not in done.stdout
+
+
+def test_a_dry_run_lists_the_trials_and_writes_nothing(tmp_path):
+    done = invoke(tmp_path, "run", "--dry-run", tune=TUNE)
+    assert "tune a: 2 points × 1 seeds; trials: 0 finished, 0 failed, 2 to run" in done.stdout
+    assert re.search(r"trial max_calls=1 +miner +0 +new +22 ", done.stdout)
+    assert "the winner's 2 runs" in done.stdout
+    assert not (tmp_path / "results").exists()
+
+
+def test_tune_needs_a_grid(tmp_path):
+    with pytest.raises(UserError, match="tune: the study has no grid"):
+        invoke(tmp_path, "tune")
