@@ -15,6 +15,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """Tests leave nothing in the user's cache or results, but do reuse downloads."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, folder in [("HF_HOME", "huggingface"), ("UV_CACHE_DIR", "uv")]:
+            patch.setenv(name, os.environ.get(name, str(cache / folder)))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("EVOHARNESS_RESULTS", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data that some tests replay. It is not part of the repository."""
