@@ -44,6 +44,7 @@ def test_a_notebook_neither_stalls_a_study_nor_loses_rows(study, read_only, caps
         assert db.execute(GAINS).fetchall() == [("a", 0.5), ("b", 0.75)]
 
 
+@pytest.mark.slow
 def test_connect_works_beside_this_processs_own_connections(study):
     path = study.results / "results.duckdb"
     for read_only in (False, True):

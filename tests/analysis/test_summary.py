@@ -230,6 +230,7 @@ def test_call_mix_and_stop_reasons(db):
     )
 
 
+@pytest.mark.slow
 def test_a_study_at_any_stage_of_its_work_can_be_analysed(tmp_path):
     rng = np.random.default_rng(0)
     Study(tmp_path, "no-cells").start()

@@ -128,6 +128,7 @@ def test_a_retry_replaces_an_error_which_stays_counted(tmp_path, fold_between):
     assert fetch(tmp_path, "SELECT scored, errors, errors_seen FROM runs") == [(2, 0, 2)]
 
 
+@pytest.mark.slow
 def test_folding_a_growing_journal_equals_folding_it_at_once(tmp_path, monkeypatch):
     whole, grown = tmp_path / "whole", tmp_path / "grown"
     drawn_study(whole, agents=1, seeds=2, tasks=6)
