@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 from unittest import mock
 
 from evoharness.core.errors import Halt, UserError, require
@@ -21,6 +20,8 @@ from evoharness.study.mistakes import field
 
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """The second keeps a cluster on loopback, on Linux too. Ray reads both when it is imported."""
+_SPARE_CHILDREN = {"RAY_kill_child_processes_on_worker_exit": "false"}
+"""Ray would kill a server's keeper outright, and so leave the server itself running."""
 
 
 class Cluster(Executor):
@@ -62,15 +63,15 @@ class Cluster(Executor):
             os.environ.update(PRIVATE)
         import ray
 
-        quiet: dict[str, Any] = {"logging_level": logging.ERROR}
+        options = {"logging_level": logging.ERROR, "runtime_env": {"env_vars": _SPARE_CHILDREN}}
         if address is None:
             with without_api_server():
                 size = self._spec.workers or cores()
-                ray.init("local", num_cpus=size, include_dashboard=False, **quiet)
+                ray.init("local", num_cpus=size, include_dashboard=False, **options)
             return ray  # type: ignore[no-any-return]
         try:
             _knock(address)
-            ray.init(address, **quiet)
+            ray.init(address, **options)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise UserError(f"executor.address: cannot join {address}: {error}") from None
         return ray  # type: ignore[no-any-return]
