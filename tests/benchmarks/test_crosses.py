@@ -1,5 +1,6 @@
 """Small tasks of our own, through the real commands, against a scripted server."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -78,6 +79,7 @@ def test_a_cross_on_each_benchmark_reaches_the_report_and_exports(tmp_path, serv
         assert database.execute(billed).fetchall() == [("mcp_atlas",)]
     report = (tmp_path / "results/study/report.html").read_text()
     assert all(kind in report for kind in KINDS)
+    assert re.search(r"swebench.{0,40}\blocal\b", report)
     # SWE-bench's default feedback is none, so no evolver may have heard of a hidden test.
     assert not any("test_hidden_pair" in prompt_of(body) for body in server.requests)
 

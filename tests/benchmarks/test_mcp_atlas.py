@@ -65,7 +65,8 @@ def test_closing_interrupts_a_call(tmp_path):
 
 
 @pytest.mark.slow
-def test_no_server_is_left_when_the_study_is_killed(tmp_path):
+def test_no_server_is_left_when_the_study_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     marker = str(tmp_path / "marker")
     server = LEDGER | {"command": [*LEDGER["command"], marker]}
     (tmp_path / "settings").write_text(

@@ -118,7 +118,8 @@ def test_closing_interrupts_a_command(shell):
     assert eventually(lambda: not running(command))
 
 
-def test_nothing_is_left_when_the_study_is_killed(kind, tmp_path):
+def test_nothing_is_left_when_the_study_is_killed(kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     background, foreground = sleeper(), sleeper()
     detach = "" if kind == "none" else "setsid"
     program = (
