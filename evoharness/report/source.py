@@ -14,7 +14,6 @@ from evoharness.core.errors import UserError
 from evoharness.store.schema import literal
 
 Row = dict[str, Any]
-BASELINE = "none"
 SCOPE = ("benchmark", "phase", "split", "conditions")
 
 
@@ -48,6 +47,10 @@ class Scope:
     @property
     def key(self) -> dict[str, str]:
         return {column: getattr(self, column) for column in SCOPE}
+
+    def link(self, row: Row) -> tuple[str, str, str]:
+        """What the page needs to open the episodes of a row's arm."""
+        return self.label, row["agent"], row["evolver"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,10 @@ class Source:
         where = "\n  AND ".join(" AND ".join(tests[i : i + 2]) for i in range(0, len(tests), 2))
         sql = dedent(sql).strip().replace("{where}", where)
         return Table(sql, self.rows(sql))
+
+    def has(self, view: str, **equal: str) -> bool:
+        """A quick look that spares a section its queries, which take a while to plan."""
+        return bool(self.query(f"SELECT 1 FROM {view} WHERE {{where}} LIMIT 1", **equal).rows)
 
     def rows(self, sql: str, **parameters: object) -> list[Row]:
         result = self.db.execute(sql, parameters)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from evoharness.report.source import BASELINE, Row
+from evoharness.analysis.scores import BASELINE
+from evoharness.report.source import Row
 
 _NAMED = 4
 

@@ -8,9 +8,9 @@ import html
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle
 
+from evoharness.analysis.scores import BASELINE
 from evoharness.core.excerpts import clip
 from evoharness.report.charts.marks import Axis, Json, Mark
-from evoharness.report.source import BASELINE
 from evoharness.report.words import Estimate, Unit
 
 # Okabe and Ito's palette for colour-blind readers, less its yellow. Shapes repeat the coding.
@@ -35,6 +35,7 @@ def traces(
         colour, shape = (GREY, "circle-open") if recedes else next(styles)
         trace = {
             "name": escaped(clip(name, LABEL)),
+            "showlegend": bool(name),
             "legendgroup": str(number),
             "mode": "markers",
             "marker": {"color": colour, "symbol": shape, "size": 8},

@@ -1,7 +1,5 @@
 """Whether agents take up their harness, and whether they follow it."""
 
-from collections.abc import Iterator
-
 from evoharness.report import charts
 from evoharness.report.charts import Mark
 from evoharness.report.content import Figure, Section
@@ -43,8 +41,9 @@ def section(source: Source) -> Section:
         "Activation and adherence",
         "A harness can help only an agent that brings it into sight and then acts on it.",
     )
+    kinds = [False, True] if source.has("judgements") else [False]
     for scope in source.scopes:
-        found.add(scope.label, _figures(source, scope))
+        found.add(scope.label, (_figure(source, scope, judged) for judged in kinds))
         if scope.leads and (blind := [row["agent"] for row in source.query(_BLIND, scope)]):
             found.find(
                 scope.benchmark,
@@ -54,29 +53,26 @@ def section(source: Source) -> Section:
     return found
 
 
-def _figures(source: Source, scope: Scope) -> Iterator[Figure]:
-    for names, test in ((_COUNTED, "NULL"), (_JUDGED, "NOT NULL")):
-        table = source.query(_MEASURES % test, scope)
-        # Where no agent has skills to load, these would only be columns of zeros.
-        idle = {"skill_load_rate", "activation_failure_rate"}
-        idle -= {row["measure"] for row in table if row["value"]}
-        marks = [
-            Mark(
-                arm(row),
-                name,
-                Estimate.of(row, "value"),
-                notes=[count(row["n"], "judgement" if row["judge"] else "episode")],
-                link=(scope.label, row["agent"], row["evolver"]),
-            )
-            for measure, name in names.items()
-            for row in table
-            if row["measure"] == measure and measure not in idle
-        ]
-        title = "Counted from the turns"
-        caption = "Shares of episodes. A hint is followed if the next move is to a place in it."
-        if names is _JUDGED:
-            title = f"Model-judged, by {listed(sorted({row['judge'] for row in table}))}"
-            caption = (
-                "Means over pairs of an episode and an entry. Failed judge calls are left out."
-            )
-        yield Figure(title, caption, table, charts.grid(marks, PERCENT))
+def _figure(source: Source, scope: Scope, judged: bool) -> Figure:
+    table = source.query(_MEASURES % ("NOT NULL" if judged else "NULL"), scope)
+    # Where no agent has skills to load, these would only be columns of zeros.
+    idle = {"skill_load_rate", "activation_failure_rate"}
+    idle -= {row["measure"] for row in table if row["value"]}
+    marks = [
+        Mark(
+            arm(row),
+            name,
+            Estimate.of(row, "value"),
+            notes=[count(row["n"], "judgement" if judged else "episode")],
+            link=scope.link(row),
+        )
+        for measure, name in (_JUDGED if judged else _COUNTED).items()
+        for row in table
+        if row["measure"] == measure and measure not in idle
+    ]
+    title = "Counted from the turns"
+    caption = "Shares of episodes. A hint is followed if the next move is to a place in it."
+    if judged:
+        title = f"Model-judged, by {listed(sorted({row['judge'] for row in table}))}"
+        caption = "Means over pairs of an episode and an entry. Failed judge calls are left out."
+    return Figure(title, caption, table, charts.grid(marks, PERCENT))

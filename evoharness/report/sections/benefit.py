@@ -83,9 +83,12 @@ def _benefit(row: Row, kind: str) -> Estimate:
 
 
 def _highest(table: Table) -> str:
-    row = max(table.having("gain_max"), key=lambda row: row["gain_max"])
+    rows = table.having("gain_max")
+    low, high = (PERCENT.number(row["base_rate"]) for row in (rows[0], rows[-1]))
+    row = max(rows, key=lambda row: row["gain_max"])
     kind = "mean" if row["gain_crossfit"] is None else "crossfit"
     return (
-        f"The highest maximum is {POINTS.number(row['gain_max'])}, for {quoted(row['agent'])}, "
-        f"whose {_KINDS[kind]} benefit is {POINTS.say(_benefit(row, kind))}."
+        f"Baselines run from {low} to {high}. The highest maximum is "
+        f"{POINTS.number(row['gain_max'])}, for {quoted(row['agent'])}, whose {_KINDS[kind]} "
+        f"benefit is {POINTS.say(_benefit(row, kind))}."
     )

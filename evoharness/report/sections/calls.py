@@ -30,7 +30,7 @@ def section(source: Source) -> Section:
                 arm(row),
                 row["verb"],
                 Estimate.of(row, "calls_per_episode"),
-                link=(scope.label, row["agent"], row["evolver"]),
+                link=scope.link(row),
             )
             for row in table
         ]

@@ -57,7 +57,7 @@ def _costs(source: Source, scope: Scope) -> Iterator[Figure]:
                 row["evolver"],
                 Estimate.of(row, column, interval),
                 notes=[f"evolver: {DOLLARS.number(bill)} a run"] if bill else [],
-                link=(scope.label, row["agent"], row["evolver"]),
+                link=scope.link(row),
             )
             for row in table
             for bill in [row["evolver_usd"]]
@@ -91,7 +91,7 @@ def _stops(source: Source, scope: Scope) -> Figure:
             row["stop_reason"],
             Estimate.of(row, "share"),
             notes=[count(row["episodes"], "episode")],
-            link=(scope.label, row["agent"], row["evolver"]),
+            link=scope.link(row),
         )
         for row in table
     ]

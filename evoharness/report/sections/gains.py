@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from evoharness.analysis.arms import NO_EDIT
+from evoharness.analysis.scores import BASELINE
 from evoharness.report import charts
 from evoharness.report.charts import Mark
 from evoharness.report.content import Figure, Section
-from evoharness.report.source import BASELINE, Row, Scope, Source, Table
+from evoharness.report.source import Row, Scope, Source, Table
 from evoharness.report.words import (
     DOLLARS,
     PERCENT,
@@ -71,7 +73,7 @@ def _matrix(source: Source, scope: Scope, table: Table) -> Figure:
 
 def _cell(scope: Scope, row: Row) -> Mark:
     agent, evolver = row["agent"], row["evolver"]
-    link, notes = (scope.label, agent, evolver), [basis(row)]
+    link, notes = scope.link(row), [basis(row)]
     if evolver == BASELINE:
         rate = Estimate.of(row, "rate", "rate")
         return Mark(agent, evolver, rate, notes=notes, badge="pass rate", link=link, unit=PERCENT)
@@ -95,11 +97,11 @@ def _finding(tables: dict[Scope, Table]) -> list[str]:
         answer = f"{lead.on}, no gain is established, and {_who(worse, 'falls below')}."
     elif said["equivalent"] == len(rows):
         answer = f"{lead.on}, every arm is equivalent to its baseline."
-    elif said["no edit accepted"] == len(rows):
+    elif said[NO_EDIT] == len(rows):
         answer = "No evolver had an edit accepted, so the study does not show what edits are worth."
     else:
         answer = f"{lead.on}, the gains are inconclusive."
-    best = max(better or rows, key=lambda row: row["gain"])
+    best = max(better or rows, key=lambda row: (row["verdict"] != NO_EDIT, row["gain"]))
     grounds = [
         f"The largest {'gain' if better else 'estimate'} is that of {quoted(arm(best))}: "
         f"{POINTS.say(Estimate.of(best, 'gain'))}, {_rise(best)} ({basis(best)})."
@@ -130,7 +132,7 @@ def _evolved(table: Table) -> list[Row]:
 
 def _tally(rows: list[Row]) -> str:
     said = sorted(Counter(row["verdict"] for row in rows).items())
-    return listed(f"{number} {verdict}" for verdict, number in said)
+    return listed(f"{n} {'with ' * (verdict == NO_EDIT)}{verdict}" for verdict, n in said)
 
 
 def _rise(row: Row) -> str:

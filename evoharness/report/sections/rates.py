@@ -57,8 +57,7 @@ def section(source: Source, with_gains: set[str]) -> Section:
 
 
 def _mark(scope: Scope, row: Row, label: str, series: str) -> Mark:
-    link = scope.label, row["agent"], row["evolver"]
-    return Mark(label, series, Estimate.of(row, "rate"), notes=[basis(row)], link=link)
+    return Mark(label, series, Estimate.of(row, "rate"), notes=[basis(row)], link=scope.link(row))
 
 
 def _behind(scope: Scope, best: Row, table: Table) -> Figure:
@@ -68,7 +67,7 @@ def _behind(scope: Scope, best: Row, table: Table) -> Figure:
             row["verdict"],
             Estimate.of(row, "difference"),
             notes=[basis(row)],
-            link=(scope.label, row["agent"], row["evolver"]),
+            link=scope.link(row),
         )
         for row in table
     ]

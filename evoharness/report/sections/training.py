@@ -40,6 +40,8 @@ def section(source: Source) -> Section:
         "dodging a price at the task's expense.",
     )
     for kind, tab in (("training", "policies"), ("trial", "tuning trials")):
+        if not source.has("training_episodes", kind=kind):
+            continue
         tables = {
             (split, measure): source.query(_CURVES, kind=kind, split=split, measure=measure)
             for split, measure in _TITLES

@@ -1,5 +1,6 @@
 """Harness-updating: how good each evolver is."""
 
+from evoharness.analysis.arms import NO_EDIT
 from evoharness.report import charts
 from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
@@ -45,7 +46,7 @@ def section(source: Source) -> Section:
 
 
 def _mark(row: Row) -> Mark:
-    series = "control" if row["control"] else "evolver"
+    series = NO_EDIT if row["verdict"] == NO_EDIT else "control" if row["control"] else ""
     return Mark(
         row["evolver"], series, Estimate.of(row, "gain"), notes=[row["verdict"], basis(row)]
     )
@@ -55,6 +56,6 @@ def _range(table: Table) -> str:
     said = [
         f"{POINTS.say(Estimate.of(row, 'gain'))} for {quoted(row['evolver'])}"
         for row in table.having("gain")
-        if not row["control"]
+        if not row["control"] and row["verdict"] != NO_EDIT
     ]
     return f"Mean gains run from {said[-1]} to {said[0]}." if len(said) > 1 else ""
