@@ -29,7 +29,7 @@ class OpenAIModel(RemoteModel):
         if spec.serve and spec.base_url is None:
             from evoharness.models.serve import check_serve
 
-            check_serve(spec)
+            check_serve(spec, here=False)
         if not isinstance(spec.thinking, bool | None):
             raise UserError("thinking: this API takes no budget; use true or false, or effort")
         reasoner = _REASONER.match(name)

@@ -20,11 +20,11 @@ _VLLM = "vllm serve {model} --host 127.0.0.1 --port {port} --tensor-parallel-siz
 _KEEPER = Path(__file__).with_name("keeper.py")
 
 
-def check_serve(spec: ModelSpec) -> None:
-    """Raise `UserError` for a server that could not start."""
+def check_serve(spec: ModelSpec, *, here: bool = True) -> None:
+    """Raise `UserError` for a server that could not start: on this machine, or else on any."""
     serve = spec.serve or Serve()
     program = _command(spec, port=0)[0]
-    if shutil.which(program, path=_search_path()) is None:
+    if here and shutil.which(program, path=_search_path()) is None:
         if serve.command is None:
             raise UserError(
                 "serve: vllm is not installed: in a checkout run `make install EXTRAS=gpu`, "
@@ -39,7 +39,7 @@ def check_serve(spec: ModelSpec) -> None:
 def serving(spec: ModelSpec, gpus: Sequence[int], log: Path) -> Iterator[ModelSpec]:
     """Yield `spec` pointed at a healthy server. `gpus` count among those this process can see."""
     check_serve(spec)
-    port = _free_port()
+    port = free_port()
     command = _command(spec, port)
     environment = os.environ | {"PATH": _search_path(), "CUDA_VISIBLE_DEVICES": _devices(gpus)}
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +94,7 @@ def _devices(gpus: Sequence[int]) -> str:
     return ",".join(names[gpu] for gpu in gpus)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

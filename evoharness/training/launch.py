@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from evoharness.core import registry
 from evoharness.core.errors import Halt, InfraError, UserError, require
-from evoharness.models.serve import _free_port
+from evoharness.models.serve import free_port
 from evoharness.store.secrets import protect
 from evoharness.training.errors import Diverged
 from evoharness.training.spec import Hardware
@@ -47,7 +47,7 @@ def spawn(work: Callable[[], None], ranks: int) -> None:
     """Call `work` in every rank of a new process group. It is over when rank 0 returns."""
     shared = {
         "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(_free_port()),
+        "MASTER_PORT": str(free_port()),
         "WORLD_SIZE": str(ranks),
         "LOCAL_WORLD_SIZE": str(ranks),
     } | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
