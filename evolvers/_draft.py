@@ -29,7 +29,7 @@ class Draft:
 
     def propose(self, edit: Edit, problem: str = "") -> str:
         """Make an edit that the model asked for, unless it has a problem. Returns the problem."""
-        self.edits.append(replace(edit, problem=problem) if problem else edit)
+        self.edits.append(replace(edit, problem=edit.problem or problem))
         self.harness, log = apply(self.harness, self.edits[-1:], self._capacity)
         return log[-1].problem
 
