@@ -12,7 +12,7 @@ from evoharness.core.errors import InfraError, UserError
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec, Serve
 from evoharness.models import serve
-from evoharness.models.serve import serving
+from evoharness.models.serve import check_serve, serving
 from tests.support.asking import ask_one, check
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -104,8 +104,10 @@ with serving(ModelSpec.model_validate_json(sys.argv[1]), [], pathlib.Path(sys.ar
 
 def test_a_served_model_needs_no_key_but_a_sound_command():
     assert check(**dict(served())) == []
+    absent = ModelSpec(model="openai/name", serve=Serve(command=("absent", "{port}")))
+    assert check(**dict(absent)) == []  # A node's study can be planned on a laptop.
     with pytest.raises(UserError, match=r"^serve.command: there is no program absent"):
-        check(model="openai/name", serve=Serve(command=("absent", "{port}")))
+        check_serve(absent)
     with pytest.raises(UserError, match=r"^serve.command: put \{port\}"):
         check(model="openai/name", serve=Serve(command=(sys.executable,)))
 

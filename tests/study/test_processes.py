@@ -146,17 +146,18 @@ def test_results_do_not_depend_on_concurrency_order_or_hash_seed(tmp_path):
     assert sql(one, query) == sql(two, query)
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_stops_cleanly_and_loses_nothing_finished(tmp_path):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
     calm, rough = tmp_path / "calm", tmp_path / "rough"
-    with ScriptedServer(vault_or_edits) as server:
+    with ScriptedServer(vault_or_edits, delay=0.02) as server:
         finish(paid_study(calm, server, size=20))
-        study = paid_study(rough, server, size=20)
-        full = evoharness(rough, "run", study, preexec_fn=small_disk)
-        assert (full.returncode, "Traceback" in full.stderr) == (1, False), full.stderr
-        assert "cannot write" in full.stderr
+        process = start(study := paid_study(rough, server, size=20))
+        wait_until(lambda: written(rough), process)
+        # A limit on file size fails a write part-way, as a full disk does.
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+        _, said = process.communicate()
+        assert (process.returncode, "Traceback" in said) == (1, False), said
+        assert "cannot write" in said
         assert record(rough)
         finish(study)
     assert record(rough) == record(calm)
