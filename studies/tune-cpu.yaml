@@ -9,7 +9,7 @@ policies:
     teacher: teacher
     evolver: miner
     demos: {tasks: 1500}
-    sft: {epochs: 5}
+    sft: {epochs: 7}
     grpo: {updates: 8, tasks: 8, validate_every: 8, val_tasks: 48}
 
 tune:

@@ -115,7 +115,7 @@ class Transplant(Settings):
 class AgentSpec(ModelSpec, AgentSettings):
     harness: str | Transplant | None = None
     """The starting harness: `empty`, a folder, `run/RUN_ID`, or `{agent, evolver}`."""
-    checkpoint: str | None = None
+    checkpoint: str | None = Field(None, coerce_numbers_to_str=True)
     """For `policy/NAME`: which of its checkpoints, if not the best on `val`."""
 
     def only(self, cls: type[Settings]) -> dict[str, Any]:

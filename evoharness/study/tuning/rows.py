@@ -4,13 +4,19 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from evoharness.analysis.intervals import ANY, POSITIVE, Matrix, estimate, rate
+from evoharness.analysis.intervals import ANY, POSITIVE, estimate, rate
+from evoharness.core.identity import digest
 from evoharness.store import journal
 from evoharness.store.events import Row
+from evoharness.study.tuning.grid import as_yaml
+from evoharness.study.tuning.trials import coefficients
+
+if TYPE_CHECKING:
+    from evoharness.study.tuning.tuner import Tuner
 
 Values = dict[str, Any]
 _KEYS = ("tuning_id", "trial_id", "price", "point", "seed")
@@ -39,30 +45,75 @@ class Records:
             self._latest |= {_key(row): row for row in changed}
 
 
-def figures(success: Matrix, cost: Matrix, calls: Matrix) -> Values:
-    """One point's part of `frontier`."""
-    n_seeds, n_tasks = success.shape
+def tables(tuner: "Tuner") -> dict[str, list[Values]]:
+    tune, trials = tuner.tune, tuner.trials
+    results = [(trial.point.label, trial.part.part_id, trial.status) for trial in trials]
+    tuning = {"tuning_id": digest(results, tuner.margin, tune.cost, tuner.prices)}
+    about = {
+        "subject": tune.policy or tune.agent,
+        "benchmark": tuner.benchmark,
+        "axes": list(tune.grid),
+        "cost_unit": tune.cost,
+        "margin": tuner.margin,
+    }
     return {
-        **rate(success).named("success"),
-        **estimate(cost, bounds=POSITIVE).named("cost", "cost_low", "cost_high"),
-        **estimate(calls, bounds=POSITIVE).named("harness_calls", "calls_low", "calls_high"),
-        "n_seeds": n_seeds,
-        "n_tasks": n_tasks,
-        "interval_kind": "seeds × tasks" if n_seeds > 1 else "one harness",
+        "trials": [trial.row(tune.cost) for trial in trials],
+        "frontier": [tuning | row for row in _frontier(tuner)] if tuner.over else [],
+        "price_ranks": [tuning | row for row in _ranks(tuner)] if tuner.over else [],
+        "tunings": [tuning | about | (_verdict(tuner) if tuner.over else {})],
     }
 
 
-def ranks(rewards: Mapping[str, Matrix]) -> Iterator[Values]:
-    """One price's part of `price_ranks`."""
-    means = {point: round(float(matrix.mean()), 12) for point, matrix in rewards.items()}
-    order = sorted(means, key=lambda point: -means[point])
-    for point in order:
-        row = {"point": point, "rank": 1 + sum(mean > means[point] for mean in means.values())}
-        row |= estimate(rewards[point], bounds=ANY).named("reward")
-        if rival := next((other for other in order if other != point), None):
-            lead = estimate(rewards[point] - rewards[rival], bounds=ANY)
-            row |= lead.named("lead", "lead_low", "lead_high")
+def _verdict(tuner: "Tuner") -> Values:
+    choice, winner = tuner.choice, tuner.winner
+    if choice is None or winner is None:
+        return {"verdict": "inconclusive", "reason": "Every point had a trial fail."}
+    return {
+        "verdict": "recommended" if choice.clear else "inconclusive",
+        "reason": choice.reason,
+        "point": choice.point,
+        "params": winner.params,
+        "best": choice.best,
+        "yaml": as_yaml(tuner.study, winner),
+    }
+
+
+def _frontier(tuner: "Tuner") -> Iterator[Values]:
+    success, cost, calls = map(tuner.matrices, ("success", tuner.tune.cost, "calls"))
+    front, defaults = tuner.search.front(), tuner.defaults()
+    for place, (point, trials) in enumerate(tuner.by_point.items()):
+        row = {
+            "point": point,
+            "params": trials[0].point.params,
+            "place": place,
+            "on_front": point in front,
+            "is_default": point in defaults,
+            "failed": sum(trial.failed for trial in trials),
+            **trials[0].coefficients(),
+        }
+        if point in success:
+            row |= rate(success[point]).named("success")
+            row |= estimate(cost[point], bounds=POSITIVE).named("cost", "cost_low", "cost_high")
+            called = estimate(calls[point], bounds=POSITIVE)
+            row |= called.named("harness_calls", "calls_low", "calls_high")
+            row["n_seeds"], row["n_tasks"] = success[point].shape
+            row["interval_kind"] = "seeds × tasks" if len(trials) > 1 else "one harness"
         yield row
+
+
+def _ranks(tuner: "Tuner") -> Iterator[Values]:
+    for place, (price, reward) in enumerate(tuner.prices.items()):
+        rewards = tuner.matrices(price)
+        means = {point: round(float(matrix.mean()), 12) for point, matrix in rewards.items()}
+        order = sorted(means, key=means.__getitem__, reverse=True)
+        for point in order:
+            row: Values = {"price": price, "place": place, "point": point, **coefficients(reward)}
+            row["rank"] = 1 + sum(mean > means[point] for mean in means.values())
+            row |= estimate(rewards[point], bounds=ANY).named("reward")
+            if rival := next((other for other in order if other != point), None):
+                lead = estimate(rewards[point] - rewards[rival], bounds=ANY)
+                row |= lead.named("lead", "lead_low", "lead_high")
+            yield row
 
 
 def _key(row: Row) -> tuple[Any, ...]:

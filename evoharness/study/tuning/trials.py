@@ -57,19 +57,21 @@ class Trial:
     def member(self) -> Member:
         return Member("trial", self.id, self.point.label, self.run.seed)
 
-    def read(self, results: Path, rewards: Mapping[str, Reward]) -> None:
+    def read(self, results: Path, rewards: Mapping[str, Reward], cost: CostUnit) -> None:
         """Take its scores, or the cause of its failure, from the results folder."""
+        path = self.run.path(results, self.run.stages[-1])
         if self.policy and (why := self.policy.training.failure()):
             self.failed, self.cause = True, f"diverged: {why}"
-            return
-        path = self.run.path(results, self.run.stages[-1])
-        if not is_finished(path):
-            return
-        for event in journal.read(path, {EpisodeEnded}):
-            if isinstance(event, EpisodeEnded) and (episode := event.episode).outcome:
-                self.scores[episode.task.id] = _scores(episode, self.run, rewards)
-        self.failed = not self.scores
-        self.cause = "every task of val was dropped after errors" if self.failed else ""
+        elif is_finished(path):
+            events = journal.read(path, {EpisodeEnded})
+            played = (event.episode for event in events if isinstance(event, EpisodeEnded))
+            scores = {e.task.id: _scores(e, self.run, rewards) for e in played if e.outcome}
+            if not scores:
+                self.failed, self.cause = True, "every task of val was dropped after errors"
+            elif not all(cost in each for each in scores.values()):
+                self.failed, self.cause = True, f"its server reported no usage, so no {cost}"
+            else:
+                self.scores, self.cause = scores, ""
 
     def coefficients(self) -> dict[str, float | None]:
         return (
@@ -118,15 +120,13 @@ def shared_tasks(trials: Sequence[Trial]) -> list[str]:
 
 def _scores(episode: Episode, run: Run, rewards: Mapping[str, Reward]) -> Scores:
     usage, limit = episode.usage, run.benchmark.max_steps
-    found = {
-        "success": float(episode.success),
-        "calls": float(episode.harness_calls),
-        "tokens": float(usage.input_tokens + usage.output_tokens),
-    }
-    # A price is no part of a run's id, so the study may have gained one since this was played.
-    for dollars in (prices.cost(prices.price_of(run.agent.model), usage), usage.cost_usd):
-        if dollars is not None:
-            found["dollars"] = dollars
+    found = {"success": float(episode.success), "calls": float(episode.harness_calls)}
+    if all(turn.usage != prices.UNREPORTED for turn in episode.turns):
+        found["tokens"] = float(usage.input_tokens + usage.output_tokens)
+        # A price is no part of a run's id, so the study may have gained one since this was played.
+        for dollars in (prices.cost(prices.price_of(run.agent.model), usage), usage.cost_usd):
+            if dollars is not None:
+                found["dollars"] = dollars
     for price, reward in rewards.items():
         # The diversity bonus is there to make training explore, and has faded by its end.
         found[price] = sum(reward.terms(episode, limit, reward.diversity_updates).values())

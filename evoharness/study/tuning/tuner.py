@@ -8,7 +8,6 @@ import numpy as np
 from evoharness.analysis.intervals import Matrix
 from evoharness.core import registry
 from evoharness.core.errors import UserError
-from evoharness.core.identity import digest
 from evoharness.core.reward import Reward
 from evoharness.models.prices import price_of
 from evoharness.study import policies
@@ -21,7 +20,7 @@ from evoharness.study.tuning.grid import DEFAULT, Point
 from evoharness.study.tuning.recommendation import Candidate, Choice
 from evoharness.study.tuning.search import Objectives, Search
 from evoharness.study.tuning.spec import TUNED, Tune
-from evoharness.study.tuning.trials import Trial, coefficients, shared_tasks
+from evoharness.study.tuning.trials import Trial, shared_tasks
 
 if TYPE_CHECKING:
     from evoharness.study.session import Session
@@ -31,19 +30,19 @@ class Tuner:
     """Making one reads the journal, and writes nothing."""
 
     def __init__(self, plan: Plan, tune: Tune) -> None:
-        self._plan, self._study, self.tune = plan, plan.written, tune
-        self._policy = self._study.policies[tune.policy] if tune.policy else None
+        self._plan, self.study, self.tune = plan, plan.written, tune
+        self._policy = self.study.policies[tune.policy] if tune.policy else None
         self._method = plan.methods[tune.evolver or BASELINE]
-        self._margin = tune.margin or self._study.margin
-        self.seeds = tune.seeds or self._study.seeds
+        self.margin = tune.margin or self.study.margin
+        self.seeds = tune.seeds or self.study.seeds
         with field("tune"):
             self.benchmark, self._stages = self._place()
         reward = self._policy.reward if self._policy else Reward()
-        self._prices = {p.label: grid.reward_at(reward, p) for p in grid.prices_of(tune)}
-        self._records = rows.Records(self._study.name, plan.results)
-        self._search = Search(tune, grid.axes_of(self._study, tune))
+        self.prices = {p.label: grid.reward_at(reward, p) for p in grid.prices_of(tune)}
+        self._records = rows.Records(self.study.name, plan.results)
+        self.search = Search(tune, grid.axes_of(self.study, tune))
         self._asked: list[Point] = []
-        self._by_point: dict[str, list[Trial]] = {}
+        self.by_point: dict[str, list[Trial]] = {}
         self.over = False
         """Every trial has finished or failed."""
         self.choice: Choice | None = None
@@ -51,7 +50,7 @@ class Tuner:
 
     @property
     def trials(self) -> list[Trial]:
-        return [trial for trials in self._by_point.values() for trial in trials]
+        return [trial for trials in self.by_point.values() for trial in trials]
 
     @property
     def pending(self) -> list[Trial]:
@@ -59,7 +58,7 @@ class Tuner:
 
     @property
     def winner(self) -> Point | None:
-        return self._by_point[self.choice.point][0].point if self.choice else None
+        return self.by_point[self.choice.point][0].point if self.choice else None
 
     def run(self, session: "Session") -> None:
         """Run the trials that are missing. Those that cannot end go into `session.unfinished`."""
@@ -83,34 +82,19 @@ class Tuner:
             session.unfinished[TUNED] = "there is no winner, since every point had a trial fail"
 
     def record(self) -> None:
-        tune, trials = self.tune, self.trials
-        results = [(t.point.label, t.part.part_id, t.status) for t in trials]
-        tuning = {"tuning_id": digest(results, self._margin, tune.cost, self._prices)}
-        verdict: rows.Values = {}
-        if self.over:
-            verdict = {"verdict": "inconclusive", "reason": "Every point had a trial fail."}
-        if (choice := self.choice) and (winner := self.winner):
-            verdict = {
-                "verdict": "recommended" if choice.clear else "inconclusive",
-                "reason": choice.reason,
-                "point": choice.point,
-                "params": winner.params,
-                "best": choice.best,
-                "yaml": grid.as_yaml(self._study, winner),
-            }
-        about = {
-            "subject": tune.policy or tune.agent,
-            "benchmark": self.benchmark,
-            "axes": list(tune.grid),
-            "cost_unit": tune.cost,
-            "margin": self._margin,
-        }
-        self._records.write({
-            "trials": [trial.row(tune.cost) for trial in trials],
-            "frontier": [tuning | row for row in self._frontier()] if self.over else [],
-            "price_ranks": [tuning | row for row in self._ranks()] if self.choice else [],
-            "tunings": [tuning | about | verdict],
-        })  # fmt: skip
+        self._records.write(rows.tables(self))
+
+    def matrices(self, measure: str) -> dict[str, Matrix]:
+        """For each point without a failure, on the tasks that all of those scored."""
+        whole = {k: v for k, v in self.by_point.items() if not any(trial.failed for trial in v)}
+        tasks = shared_tasks([trial for trials in whole.values() for trial in trials])
+        return {label: _matrix(trials, tasks, measure) for label, trials in whole.items() if tasks}
+
+    def defaults(self) -> set[str]:
+        """The points that come to the same as leaving the policy or agent as it is."""
+        plan = self._plan.variant(grid.with_points(self.study, {TUNED: DEFAULT}, trials=True))
+        default = plan.agent(TUNED, self.benchmark, self.seeds[0]).identity()
+        return {t.point.label for t in self.trials if t.run.agent.identity() == default}
 
     def _place(self) -> tuple[str, list[Stage]]:
         """The benchmark, and what a trial's run plays in it."""
@@ -131,24 +115,24 @@ class Tuner:
         """Tell the search all that the journal knows, until it asks for something new."""
         while not self.over:
             for trial in self.pending:
-                trial.read(self._plan.results, self._prices)
+                trial.read(self._plan.results, self.prices, self.tune.cost)
             if self.pending:
                 return
-            self._search.tell(map(self._objectives, self._asked))
-            self._asked = self._search.ask()
-            self._add([point for point in self._asked if point.label not in self._by_point])
+            self.search.tell(map(self._objectives, self._asked))
+            self._asked = self.search.ask()
+            self._add([point for point in self._asked if point.label not in self.by_point])
             self.over = not self._asked
-        if success := self._matrices("success"):
-            cost = self._matrices(self.tune.cost)
+        if success := self.matrices("success"):
+            cost = self.matrices(self.tune.cost)
             candidates = {point: Candidate(success[point], cost[point]) for point in success}
             learns = bool(self._method or any(trial.policy for trial in self.trials))
-            self.choice = recommendation.choose(candidates, self._margin, self.tune.cost, learns)
+            self.choice = recommendation.choose(candidates, self.margin, self.tune.cost, learns)
 
     def _add(self, points: Sequence[Point]) -> None:
         labelled = {point.label: point for point in points}
-        plan = self._plan.variant(grid.with_points(self._study, labelled, trials=True))
+        plan = self._plan.variant(grid.with_points(self.study, labelled, trials=True))
         for label, point in labelled.items():
-            self._by_point[label] = [self._trial(plan, point, seed) for seed in self.seeds]
+            self.by_point[label] = [self._trial(plan, point, seed) for seed in self.seeds]
 
     def _trial(self, plan: Plan, point: Point, seed: int) -> Trial:
         agent = plan.agent(point.label, self.benchmark, seed)
@@ -161,43 +145,11 @@ class Tuner:
         return Trial(point, run, policy, trains=self._policy is not None)
 
     def _objectives(self, point: Point) -> Objectives | None:
-        trials = self._by_point[point.label]
+        trials = self.by_point[point.label]
         if not (tasks := shared_tasks(trials)):
             return None
         success, cost = (_matrix(trials, tasks, m).mean() for m in ("success", self.tune.cost))
         return round(float(success), 12), round(float(cost), 12)
-
-    def _matrices(self, measure: str) -> dict[str, Matrix]:
-        """For each point without a failure, on the tasks that all of those scored."""
-        whole = {k: v for k, v in self._by_point.items() if not any(trial.failed for trial in v)}
-        tasks = shared_tasks([trial for trials in whole.values() for trial in trials])
-        return {label: _matrix(trials, tasks, measure) for label, trials in whole.items() if tasks}
-
-    def _frontier(self) -> list[rows.Values]:
-        measured = [self._matrices(measure) for measure in ("success", self.tune.cost, "calls")]
-        plain = self._plan.variant(grid.with_points(self._study, {TUNED: DEFAULT}, trials=True))
-        default = plain.agent(TUNED, self.benchmark, self.seeds[0]).identity()
-        front = self._search.front()
-        return [
-            {
-                "point": label,
-                "params": trials[0].point.params,
-                "place": place,
-                "on_front": label in front,
-                "is_default": trials[0].run.agent.identity() == default,
-                "failed": sum(trial.failed for trial in trials),
-                **trials[0].coefficients(),
-                **(rows.figures(*(m[label] for m in measured)) if label in measured[0] else {}),
-            }
-            for place, (label, trials) in enumerate(self._by_point.items())
-        ]
-
-    def _ranks(self) -> list[rows.Values]:
-        return [
-            {"price": price, "place": place} | coefficients(reward) | row
-            for place, (price, reward) in enumerate(self._prices.items())
-            for row in rows.ranks(self._matrices(price))
-        ]
 
 
 def _matrix(trials: Sequence[Trial], tasks: Sequence[str], measure: str) -> Matrix:

@@ -1,17 +1,22 @@
 """Real Ray clusters on loopback, with no dashboard and no usage statistics."""
 
 import os
+import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from evoharness.core.errors import UserError
 from evoharness.store.events import Replied
-from evoharness.study.executors.cluster import PRIVATE, without_api_server
+from evoharness.study.executors import Job
+from evoharness.study.executors.cluster import PRIVATE, Cluster, without_api_server
+from evoharness.study.executors.spec import ExecutorSpec
+from evoharness.study.runner import run_jobs
 from tests.support import jobs
 from tests.support.server import ScriptedServer
 from tests.support.studies import (
@@ -54,9 +59,9 @@ def private(monkeypatch):
 @pytest.fixture
 def cluster(private):
     """Two nodes of one core. The second says that it has two GPUs, which nothing opens."""
-    from ray.cluster_utils import Cluster
+    from ray import cluster_utils
 
-    cluster = Cluster(enable_token_auth=False)
+    cluster = cluster_utils.Cluster(enable_token_auth=False)
     try:
         with without_api_server():
             cluster.add_node(include_dashboard=False)
@@ -122,7 +127,7 @@ def test_nodes_share_one_budget_and_stop_their_servers(cluster, tmp_path):
     assert {frozenset(s["gpus"].split(",")) for s in jobs.noted(log, "start")} == {frozenset("01")}
     jobs.wait_until(lambda: not any(jobs.is_alive(s["pid"]) for s in jobs.noted(log, "start")), 30)
 
-    for stop in (subprocess.Popen.kill, lambda process: process.send_signal(2)):
+    for stop in (subprocess.Popen.kill, lambda process: process.send_signal(signal.SIGINT)):
         log.unlink()
         slow = {"slow": jobs.served("b", log, gpus=1, delay=600)}
         with start(write_study(tmp_path, **VAULTS | keys | {"agents": slow})) as process:
@@ -134,6 +139,15 @@ def test_nodes_share_one_budget_and_stop_their_servers(cluster, tmp_path):
     refused = evoharness(tmp_path, "run", write_study(tmp_path, **VAULTS | keys | greedy))
     assert refused.returncode == 2
     assert "3 are asked for on one machine, and there are 2" in refused.stderr
+
+
+def test_a_node_with_another_folder_of_the_same_name_does_no_work(cluster, tmp_path):
+    witness = tmp_path / "cache" / "shared-folder"
+    with closing(Cluster(ExecutorSpec(address=cluster.address), tmp_path)) as executor:
+        assert run_jobs({"job": Job(int)}, executor) == {"job": 0}
+        witness.write_text("as another machine's folder would have it")
+        with pytest.raises(UserError, match="every node must share it"):
+            run_jobs({"job": Job(int)}, executor)
 
 
 def test_a_study_starts_its_own_cluster_on_loopback_and_stops_it(private, tmp_path):

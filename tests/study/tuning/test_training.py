@@ -97,9 +97,8 @@ def test_the_h200_grid_keeps_the_papers_recipe_and_is_costed_once_the_node_is_me
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "never-sent")
-    # No games or vLLM here: generated games and a program that exists stand in for them.
+    # Generated games stand in for the official ones, which need a download.
     offline = ["benchmarks.alfworld.kind=household", "benchmarks.alfworld.sizes={val: 128}"]
-    offline += ["policies.rl.serve.command=[sh, '{port}']"]
     grid = Plan(load(shipped("studies") / "tune-h200.yaml", offline), tmp_path)
     paper = Plan(load(shipped("studies") / "evoharness-rl.yaml", offline), tmp_path)
     assert (

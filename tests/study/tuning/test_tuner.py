@@ -184,6 +184,22 @@ def test_an_outage_leaves_a_trial_pending_and_no_winner_until_it_is_over(tmp_pat
     assert query(tmp_path, "SELECT bool_and(cost = cost_usd AND cost > 0) FROM trials") == [(True,)]
 
 
+def test_a_server_that_reports_no_usage_is_not_taken_for_a_free_one(tmp_path):
+    choice = {"message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+    with ScriptedServer(lambda body: faults.Fault(200, {"choices": [choice]})) as server:
+        done = tune(
+            write_study(
+                tmp_path,
+                benchmarks={"vault": {"kind": VAULT, "size": 1}},
+                agents={"a": scripted(server)},
+                tune={"agent": "a", "cost": "tokens", "grid": {"history": [1, 2]}},
+            )
+        )
+    causes = [(trial.status, trial.cause) for trial in done.tuner.trials]
+    assert causes == [("failed", "its server reported no usage, so no tokens")] * 2
+    assert "no winner" in done.unfinished["tuned"]
+
+
 @pytest.mark.slow
 def test_a_grid_of_four_killed_in_its_third_point_resumes_with_four_results(tmp_path):
     def script(body):
