@@ -147,6 +147,8 @@ def _preview(session: "Session") -> None:
     _print([*lines, *summary.table(preview.HEADER, rows), total])
     if waiting := sum(planned.selected for planned in session.waiting):
         _print([f"Not counted: the winner's {waiting} runs, which are known once it is chosen."])
+    if session.policies_in_use():
+        _print(["Not counted: what teachers and evolvers spend while policies train."])
     say(preview.ASSUMPTION)
     for name in sorted({name for planned in session.cells for name in planned.cell.not_applied}):
         say(f"warning: not applied: {name}")

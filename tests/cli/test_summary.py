@@ -54,7 +54,7 @@ def test_the_printed_figures_are_the_views_and_tune_ends_on_the_yaml(tmp_path):
 
 def test_a_dry_run_lists_the_trials_and_writes_nothing(tmp_path):
     done = invoke(tmp_path, "run", "--dry-run", tune=TUNE)
-    assert "tune a: 2 points × 1 seeds; trials: 0 finished, 0 failed, 2 to run" in done.stdout
+    assert "tune a: 2 trials (points × seeds), 0 finished, 0 failed, 2 to run" in done.stdout
     assert re.search(r"trial max_calls=1 +miner +0 +new +22 ", done.stdout)
     assert "the winner's 2 runs" in done.stdout
     assert not (tmp_path / "results").exists()

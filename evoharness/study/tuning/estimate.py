@@ -24,7 +24,7 @@ def describe(tuner: Tuner) -> list[str]:
     ended = states["finished"] + states["failed"]
     total = ended if tuner.over else tune.size * len(tuner.seeds)
     lines = [
-        f"tune {tune.policy or tune.agent}: {tune.size} points × {len(tuner.seeds)} seeds; trials: "
+        f"tune {tune.policy or tune.agent}: {total} trials (points × seeds), "
         f"{states['finished']} finished, {states['failed']} failed, {total - ended} to run"
     ]
     if total > len(tuner.trials):
