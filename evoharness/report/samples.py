@@ -72,7 +72,8 @@ seen AS (
         'kind': kind, 'title': excerpt(title, $width), 'text': excerpt(text, $width)
     } ORDER BY list_position(shown, entry_id))[:$shown] AS entries
     FROM details JOIN played USING (episode_id)
-    JOIN (FROM harness_entries WHERE harness IN (SELECT unnest($harnesses))) USING (harness)
+    -- A plain filter, unlike a join, applies before the entries are unpacked.
+    JOIN (FROM harness_entries WHERE list_contains($harnesses, harness)) USING (harness)
     WHERE list_contains(shown, entry_id)
     GROUP BY episode_id
 )

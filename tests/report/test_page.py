@@ -49,6 +49,17 @@ def results(tmp_path_factory):
             mixed.arm("a", evolver, passing(share, tasks), benchmark=benchmark)
     mixed.start()
 
+    rooms = Study(results, "rooms")
+    for benchmark, unseen in {"memorised": 0.25, "unsure": 0.7}.items():
+        for evolver, shares in {
+            "none": (0.25, 0.25),
+            "a": (0.75, unseen),
+            "b": (0.75, 0.75),
+        }.items():
+            scores = dict(zip(("seen", "unseen"), map(passing, shares), strict=True))
+            rooms.arm("x", evolver, scores, benchmark=benchmark)
+    rooms.start()
+
     plain = Study(results, "plain")
     for agent, share in {"strong": 0.9, "weak": 0.2}.items():
         plain.arm(agent, "none", passing(share), benchmark="games", kind="alfworld")
@@ -121,6 +132,17 @@ def test_findings_claim_no_more_than_the_verdicts(page):
         "On seen, every arm is equivalent to its baseline.",
     ]
     assert "With one seed" in page("mixed").sections["findings"]
+
+
+def test_a_gap_between_seen_and_unseen_is_counted_against_chance(page):
+    answers = page("rooms").answers
+    assert [answer for answer in answers if "seen and unseen" in answer] == [
+        "The interval of the gap between seen and unseen excludes zero for 1 of 2 arms. "
+        "One in 20 would by chance.",
+        "Whether gains differ between seen and unseen is inconclusive.",
+    ]
+    assert "The gain reads smaller on unseen for “x + a”." in page("rooms").sections["findings"]
+    assert "On unseen, each of “a” and “b” beats the baseline for “x”." in answers
 
 
 def test_a_plain_evaluation_says_who_leads(page):

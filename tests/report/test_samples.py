@@ -6,10 +6,13 @@ from dataclasses import replace
 import pytest
 
 from evoharness.analysis.database import connect
+from evoharness.core.harness import Entry, Harness
 from evoharness.core.records import Turn
 from evoharness.report import samples
 from evoharness.report.source import Source
-from tests.support.journals import Study
+from evoharness.store.events import EpisodeEnded, HarnessSaved
+from evoharness.store.journal import part_path
+from tests.support.journals import Study, append, episode
 from tests.support.reports import unpack
 
 LONG = "a" * 3000 + "z" * 3000
@@ -27,6 +30,13 @@ def db(tmp_path_factory):
         # Two labels for one run, as equal agents have.
         study.cells += [replace(cell, agent="twin") for cell in study.cells if cell.agent == "a"]
         study.start()
+    hints = [Entry(name, "hint", name, "shelf") for name in ("cup", "mug")]
+    harness, study = Harness(entries=tuple(hints)), Study(results, "shown")
+    cell = study.run("a", "none", 0, {"seen": []})
+    played = replace(episode("t", 1, harness=harness.id), shown=("mug",))
+    path = part_path(results, cell.run_id, cell.parts[0].part_id)
+    append(path, HarnessSaved(harness.id, harness), EpisodeEnded("e", 0, 0, played))
+    study.start()
     with connect(results) as db:
         yield db
 
@@ -58,11 +68,11 @@ def test_every_arm_gets_its_share_and_every_episode_its_baseline(sample):
     assert sampled.n_transcripts == 12
     for draw, packed in sampled.transcripts.items():
         mine = [e for e in episodes if e["draw"] == draw]
-        for episode, transcript in zip(mine, unpack(packed), strict=True):
+        for row, transcript in zip(mine, unpack(packed), strict=True):
             first, _ = transcript["turns"]
-            agent = episode["agent"].replace("twin", "a")
-            assert first["observation"] == f"{agent} {episode['evolver']}"
-            assert transcript["objective"] == f"do {episode['task']}"
+            agent = row["agent"].replace("twin", "a")
+            assert first["observation"] == f"{agent} {row['evolver']}"
+            assert transcript["objective"] == f"do {row['task']}"
 
 
 def test_the_draw_ignores_outcomes(sample):
@@ -74,6 +84,12 @@ def test_a_long_text_keeps_both_ends_and_says_what_is_cut(sample):
     transcript = unpack(next(iter(sample(MAX_TRANSCRIPTS=2).transcripts.values())))[0]
     cut = "a" * 1000 + " [… 4000 characters cut …] " + "z" * 1000
     assert transcript["turns"][1]["observation"] == cut
+
+
+def test_a_transcript_holds_the_entries_as_they_were_when_shown(db):
+    sampled = samples.sample(Source.open(db, "shown", None))
+    [[transcript]] = map(unpack, sampled.transcripts.values())
+    assert transcript["entries"] == [{"kind": "hint", "title": "mug", "text": "shelf"}]
 
 
 def test_transcripts_stop_at_the_byte_limit(sample):

@@ -116,12 +116,11 @@ def _finding(tables: dict[Scope, Table]) -> list[str]:
 
 
 def _who(rows: list[Row], verb: str) -> str:
-    agents: dict[str, list[str]] = {}
-    for row in rows:
-        agents.setdefault(row["evolver"], []).append(row["agent"])
-    (first, *others) = [(quoted(evolver), quoted(*names)) for evolver, names in agents.items()]
-    also = listed(f"{evolver} for {names}" for evolver, names in others)
-    return f"{first[0]} {verb} the baseline for {first[1]}" + (also and f"; likewise {also}")
+    evolvers, agents = (dict.fromkeys(row[key] for row in rows) for key in ("evolver", "agent"))
+    if len(evolvers) == 1:
+        return f"{quoted(*evolvers)} {verb} the baseline for {quoted(*agents)}"
+    whom = quoted(*agents) if len(rows) == len(evolvers) * len(agents) else "at least one agent"
+    return f"each of {quoted(*evolvers)} {verb} the baseline for {whom}"
 
 
 def _evolved(table: Table) -> list[Row]:

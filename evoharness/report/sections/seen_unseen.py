@@ -107,26 +107,26 @@ def _calls(table: Table) -> Iterator[Figure]:
 
 
 def _finding(rows: list[Row], margin: float) -> list[str]:
-    signs = {arm(row): Estimate.of(row, "gain_gap").sign for row in rows}
+    """The view's intervals are not corrected for their number, so this claims nothing of an arm."""
+    gaps = {arm(row): Estimate.of(row, "gain_gap") for row in rows}
+    widest = max(gaps, key=lambda name: abs(gaps[name].value or 0))
+    grounds = f"The widest gap, seen minus unseen, is {POINTS.say(gaps[widest])}, for "
+    grounds += f"{quoted(widest)}."
+    if all(Estimate(-margin).below(gap) and gap.below(Estimate(margin)) for gap in gaps.values()):
+        return [
+            f"Gains on seen and unseen are within {100 * margin:g} points of each other.",
+            grounds,
+        ]
+    if not (apart := sum(gap.sign != 0 for gap in gaps.values())):
+        return ["Whether gains differ between seen and unseen is inconclusive.", grounds]
     sides = [
-        f"{word} on unseen for {quoted(*names)}"
+        f"The gain reads {word} on unseen for {quoted(*names)}."
         for sign, word in ((1, "smaller"), (-1, "larger"))
-        if (names := [name for name in signs if signs[name] == sign])
+        if (names := [name for name, gap in gaps.items() if gap.sign == sign])
     ]
-    if sides:
-        answer = f"The gain is {', and '.join(sides)}."
-    elif all(
-        r["ci_low"] is not None and -margin < r["ci_low"] <= r["ci_high"] < margin for r in rows
-    ):
-        answer = f"Gains on seen and unseen are within {100 * margin:g} points of each other."
-    else:
-        answer = "Whether gains differ between seen and unseen is inconclusive."
-    widest = max(rows, key=lambda row: abs(row["gain_gap"]))
     return [
-        answer,
-        f"The widest gap, seen minus unseen, is {POINTS.say(Estimate.of(widest, 'gain_gap'))}, "
-        f"for {quoted(arm(widest))}.",
-        f"These intervals are not corrected for the {count(len(rows), 'arm')} compared."
-        if sides and len(rows) > 1
-        else "",
+        f"The interval of the gap between seen and unseen excludes zero for {apart} of "
+        f"{count(len(gaps), 'arm')}. One in 20 would by chance.",
+        *sides,
+        grounds,
     ]

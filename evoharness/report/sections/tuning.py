@@ -138,6 +138,6 @@ def _values(row: Row, keys: list[str]) -> str:
     params = json.loads(row["params"])
     values = (params.get(key) for key in keys)
     return ", ".join(
-        f"{v:.3g}" if isinstance(v, float) else v if isinstance(v, str) else json.dumps(v)
+        f"{v:g}" if isinstance(v, float) else v if isinstance(v, str) else json.dumps(v)
         for v in values
     )
