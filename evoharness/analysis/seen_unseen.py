@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from evoharness.analysis.intervals import ANY, GAP, Matrix, estimate
+from evoharness.analysis.intervals import ANY, GAP, Estimate, Matrix, estimate, judged
 from evoharness.analysis.scores import ALL, BASELINE, Block, Label, Rows, baseline, mean
 
 
 def seen_unseen(seen: Block, unseen: Block) -> Rows:
-    for label in seen.arms:
-        if label in unseen.arms:
-            for family in seen.families:
-                if family in unseen.families:
-                    key = label._asdict() | {"benchmark": seen.benchmark, "family": family}
-                    yield "seen_unseen", key | _compare((seen, unseen), label, family)
+    labels = [label for label in seen.arms if label in unseen.arms]
+    for family in (family for family in seen.families if family in unseen.families):
+        compared = [_compare((seen, unseen), label, family) for label in labels]
+        verdicts = judged([gap for gap, _ in compared], seen.margin)
+        for label, (gap, row), said in zip(labels, compared, verdicts, strict=True):
+            key = label._asdict() | {"benchmark": seen.benchmark, "family": family}
+            yield "seen_unseen", key | row | ({} if gap.value is None else said)
 
 
-def _compare(splits: Sequence[Block], label: Label, family: str) -> dict[str, Any]:
+def _compare(splits: Sequence[Block], label: Label, family: str) -> tuple[Estimate, dict[str, Any]]:
+    """The gap in gain, and the arm's row."""
     has_gain = label.evolver != BASELINE and all(baseline(label) in b.arms for b in splits)
     labels = [label, baseline(label)] if has_gain else [label]
     seeds = set.intersection(*({*np.array(b.seeds)[b.common(labels, ALL).seeds]} for b in splits))
@@ -34,10 +36,11 @@ def _compare(splits: Sequence[Block], label: Label, family: str) -> dict[str, An
     row = first | {"n_seen": first["n_tasks"], "n_unseen": second["n_tasks"]}
     if "tasks_missing" in first and "tasks_missing" in second:
         row["tasks_missing"] += second["tasks_missing"]
+    gap = Estimate()
     if has_gain:
         seen, unseen = both(lambda block: block.gains(label))
-        row |= estimate(seen, -unseen, bounds=GAP).named("gain_gap")
-        row |= {"gain_seen": mean(seen), "gain_unseen": mean(unseen)}
+        gap = estimate(seen, -unseen, bounds=GAP)
+        row |= gap.named("gain_gap") | {"gain_seen": mean(seen), "gain_unseen": mean(unseen)}
     seen, unseen = measure("success")
     row |= estimate(seen, -unseen).named("rate_gap", "rate_gap_low", "rate_gap_high")
     row |= {"rate_seen": mean(seen), "rate_unseen": mean(unseen)}
@@ -45,7 +48,7 @@ def _compare(splits: Sequence[Block], label: Label, family: str) -> dict[str, An
     extra = estimate(unseen, -seen, bounds=ANY)
     row |= extra.named("extra_calls_unseen", "extra_calls_low", "extra_calls_high")
     row |= {"calls_seen": mean(seen), "calls_unseen": mean(unseen)}
-    return row | _reaction(lambda name: np.hstack(measure(name)))
+    return gap, row | _reaction(lambda name: np.hstack(measure(name)))
 
 
 def _reaction(measure: Callable[[str], Matrix]) -> dict[str, Any]:

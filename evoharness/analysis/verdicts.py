@@ -20,6 +20,12 @@ from evoharness.analysis.scores import BASELINE, Block, Common, Label, Rows
 FLAT = "updating is flat"
 PEAK = "benefit peaks in the middle"
 _NO_INTERVAL = "The data give no intervals, so the claim cannot be tested."
+_BENEFITS = {
+    "better": "more than",
+    "worse": "less than",
+    "equivalent": "as much as",
+    "inconclusive": "not clearly more or less than",
+}
 _NARROWEST_FIRST = ("published", "one harness", "shared checkpoint", "seeds × tasks")
 
 
@@ -50,10 +56,16 @@ def flat(block: Block, anchors: Anchors) -> Rows:
         for row, close in zip(rows, within, strict=True)
     )
     verdict = "flat" if all(within) else "different" if differing else "inconclusive"
-    reason = (
-        f"Pairs of evolvers: {len(tests)}. Within {100 * block.margin:g} points of each other: "
-        f"{sum(within)}. Different: {differing}. Undecided: {len(tests) - sum(within) - differing}."
-    )
+    counts = {
+        "different": differing,
+        f"within {100 * block.margin:g} points of each other": sum(within),
+        "not told apart": len(tests) - sum(within) - differing,
+    }
+    if len(tests) == 1:
+        reason = f"The two evolvers are {max(counts, key=counts.__getitem__)}."
+    else:
+        said = (f"{n} {'is' if n == 1 else 'are'} {what}" for what, n in counts.items() if n)
+        reason = f"Of {len(tests)} pairs of evolvers, {', '.join(said)}."
     yield from _report(block, FLAT, verdict, reason, rows)
 
 
@@ -89,8 +101,8 @@ def peak(block: Block, anchors: Anchors) -> Rows:
     if "worse" in said or "equivalent" in said:
         verdict = "no peak"
     reason = (
-        f"The benefit of the middle ({tests[0].a}) against the weak ({tests[0].b}): {said[0]}. "
-        f"Against the strong ({tests[1].b}): {said[1]}."
+        f"The middle ({tests[0].a}) benefits {_BENEFITS[said[0]]} the weak ({tests[0].b}), and "
+        f"{_BENEFITS[said[1]]} the strong ({tests[1].b})."
     )
     yield from _report(block, PEAK, verdict, reason, rows)
 

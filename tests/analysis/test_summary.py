@@ -208,6 +208,7 @@ def test_seen_unseen_leads_with_the_gap_in_gain(db):
     row = one(db, "seen_unseen", "splits", evolver="a", family="all")
     has(row, gain_gap=0.3, gain_seen=0.4, gain_unseen=0.1, rate_gap=0.6, n_seen=60, n_unseen=60)
     assert 0 < row["ci_low"] < 0.3 < row["ci_high"]
+    assert (row["verdict"], row["p_value"] <= row["p_holm"] < 0.05) == ("better", True)
     has(row, calls_seen=0, calls_unseen=0.75, extra_calls_unseen=0.75)
     has(row, call_rate_after_failure=0.75, call_rate_after_ok=0, failure_effect=0.75)
     assert 0.6 < row["failure_effect_low"] < 0.75 < row["failure_effect_high"] < 0.9

@@ -134,14 +134,12 @@ def test_findings_claim_no_more_than_the_verdicts(page):
     assert "With one seed" in page("mixed").sections["findings"]
 
 
-def test_a_gap_between_seen_and_unseen_is_counted_against_chance(page):
+def test_a_gap_between_seen_and_unseen_is_named_only_if_it_survives_holm(page):
     answers = page("rooms").answers
-    assert [answer for answer in answers if "seen and unseen" in answer] == [
-        "The interval of the gap between seen and unseen excludes zero for 1 of 2 arms. "
-        "One in 20 would by chance.",
+    assert [answer for answer in answers if "and unseen" in answer or "than on seen" in answer] == [
+        "The gain is smaller on unseen than on seen for “x + a”.",
         "Whether gains differ between seen and unseen is inconclusive.",
     ]
-    assert "The gain reads smaller on unseen for “x + a”." in page("rooms").sections["findings"]
     assert "On unseen, each of “a” and “b” beats the baseline for “x”." in answers
 
 

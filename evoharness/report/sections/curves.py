@@ -15,6 +15,7 @@ _CURVES = """
            harness_calls, calls_low, calls_high, n_seeds, interval_kind
     FROM learning_curves
     WHERE {where}
+    QUALIFY batch % (max(batch) OVER () // 200 + 1) = 0  -- At most 200 points on a line.
     ORDER BY evolver <> 'none', evolver, batch
 """
 

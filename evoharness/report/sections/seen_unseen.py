@@ -7,10 +7,10 @@ from evoharness.report.charts import Axis, Mark
 from evoharness.report.content import Figure, Section
 from evoharness.report.sections.rates import MAX_FAMILIES
 from evoharness.report.source import Row, Source, Table
-from evoharness.report.words import CHANGE, NUMBER, PERCENT, POINTS, Estimate, arm, count, quoted
+from evoharness.report.words import CHANGE, NUMBER, PERCENT, POINTS, Estimate, arm, quoted
 
 _GAPS = """
-    SELECT agent, evolver, gain_gap, ci_low, ci_high, gain_seen, gain_unseen,
+    SELECT agent, evolver, gain_gap, ci_low, ci_high, verdict, gain_seen, gain_unseen,
            rate_gap, rate_gap_low, rate_gap_high, rate_seen, rate_unseen, n_seen, n_unseen, n_seeds
     FROM seen_unseen
     WHERE {where} AND family = 'all'
@@ -107,26 +107,18 @@ def _calls(table: Table) -> Iterator[Figure]:
 
 
 def _finding(rows: list[Row], margin: float) -> list[str]:
-    """The view's intervals are not corrected for their number, so this claims nothing of an arm."""
     gaps = {arm(row): Estimate.of(row, "gain_gap") for row in rows}
     widest = max(gaps, key=lambda name: abs(gaps[name].value or 0))
     grounds = f"The widest gap, seen minus unseen, is {POINTS.say(gaps[widest])}, for "
     grounds += f"{quoted(widest)}."
-    if all(Estimate(-margin).below(gap) and gap.below(Estimate(margin)) for gap in gaps.values()):
-        return [
-            f"Gains on seen and unseen are within {100 * margin:g} points of each other.",
-            grounds,
-        ]
-    if not (apart := sum(gap.sign != 0 for gap in gaps.values())):
-        return ["Whether gains differ between seen and unseen is inconclusive.", grounds]
     sides = [
-        f"The gain reads {word} on unseen for {quoted(*names)}."
-        for sign, word in ((1, "smaller"), (-1, "larger"))
-        if (names := [name for name, gap in gaps.items() if gap.sign == sign])
+        f"The gain is {word} on unseen than on seen for {quoted(*names)}."
+        for verdict, word in (("better", "smaller"), ("worse", "larger"))
+        if (names := [arm(row) for row in rows if row["verdict"] == verdict])
     ]
-    return [
-        f"The interval of the gap between seen and unseen excludes zero for {apart} of "
-        f"{count(len(gaps), 'arm')}. One in 20 would by chance.",
-        *sides,
-        grounds,
-    ]
+    if sides:
+        return [*sides, grounds]
+    if all(row["verdict"] == "equivalent" for row in rows):
+        close = f"Gains on seen and unseen are within {100 * margin:g} points of each other."
+        return [close, grounds]
+    return ["Whether gains differ between seen and unseen is inconclusive.", grounds]

@@ -177,6 +177,9 @@ CREATE TABLE store.seen_unseen (
     study VARCHAR, benchmark VARCHAR, agent VARCHAR, evolver VARCHAR, family VARCHAR,
     gain_gap DOUBLE,                 -- Gain on seen minus gain on unseen. NULL for `none`.
     ci_low DOUBLE, ci_high DOUBLE,
+    verdict VARCHAR,                 -- On seen the gain is better, worse, equivalent or inconclusive.
+    p_value DOUBLE,
+    p_holm DOUBLE,                   -- Adjusted among the arms of one benchmark and family.
     gain_seen DOUBLE,                -- The gain on seen.
     gain_unseen DOUBLE,              -- The gain on unseen.
     rate_gap DOUBLE,                 -- Pass rate on seen minus unseen: mostly how hard each split is.
