@@ -48,7 +48,7 @@ def trainer_settings(job: Training) -> dict[str, Any]:
         "seed": job.seed,
         "use_cpu": not hardware.gpus,
         "bf16": hardware.bf16,
-        "gradient_checkpointing": hardware.gpus > 0,
+        "gradient_checkpointing": hardware.gpus > 0 or hardware.ranks > 1,
         "router_aux_loss_coef": 0.0,
         "save_strategy": "no",
         "report_to": [],
@@ -98,13 +98,13 @@ def distribute(model: Any, hardware: Hardware, device: torch.device) -> Any:
     layers = [m for m in model.modules() if type(m).__name__ in model._no_split_modules]
     for module in (*layers, model):
         fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
-    model.is_distributed_loading_by_transformers = True  # Or the trainer would wrap it in DDP.
+    _plain(model)._is_distributed_loading_by_transformers = True  # Or the trainer would add DDP.
     return model
 
 
 def weights(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
     """Each whole tensor under its plain name, adapters merged. Every rank must iterate."""
-    plain = model.get_base_model() if isinstance(model, PeftModel) else model
+    plain = _plain(model)
     for name, parameter in plain.named_parameters():
         if ".lora_" in name:
             continue
@@ -138,3 +138,7 @@ def from_leader(value: Any, group: Any = None) -> Any:
     if distributed.is_initialized():
         distributed.broadcast_object_list(box, group=group)
     return box[0]
+
+
+def _plain(model: Any) -> Any:
+    return model.get_base_model() if isinstance(model, PeftModel) else model

@@ -161,9 +161,11 @@ class PolicySpec(AgentSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _nano_defaults(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.get("base", NANO) != NANO:
+    def _defaults_for_its_base(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
             return given
+        if given.get("base", NANO) != NANO:
+            return {"tool_calls": "text"} | given
         recipe = {
             stage: defaults | given.get(stage, {})
             for stage, defaults in _NANO_RECIPE.items()
@@ -179,6 +181,8 @@ class PolicySpec(AgentSettings):
             raise ValueError("SFT needs a teacher: name an agent, or set `sft: null`")
         if self.sft is not None and self.sft.batch % self.hardware.ranks:
             raise ValueError(f"sft.batch must be a multiple of {self.hardware.ranks} processes")
+        if self.base != NANO and self.tool_calls == "native":
+            raise ValueError("a policy is trained on text, so tool_calls must be text")
         if self.base == NANO and (self.serve or self.hardware.sampler == "vllm" or self.few_shot):
             raise ValueError("nano has its own sampler and prompt: remove serve, vllm or few_shot")
         return self

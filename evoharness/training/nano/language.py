@@ -28,8 +28,8 @@ PAD, ACT, BREAK, END = "<pad>", ">", "|", "<end>"
 REFERENCES = ("@1", "@2")
 HINT_WORDS = 6
 _FILLER_TEXT = """a alfred an and are around arrive at by find from held in is it loc looking middle
-    nothing of on pick put quickly room see some task textworld the them to turn under up using welcome
-    with you your"""
+    nothing of on pick put quickly room see some task textworld the them to turn under up using
+    welcome with you your"""
 _FILLER = frozenset(_FILLER_TEXT.split())
 _WORD = re.compile(r"[a-z0-9]+")
 _MARK = re.compile(r" \((ok|invalid)\)$")

@@ -21,6 +21,7 @@ Ints = NDArray[np.intp]
 
 
 class NanoSampler:
+    @np.errstate(all="ignore")  # Weights that have diverged show as NaN log-probabilities.
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Floats]) -> None:
         self._heads, self._kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self._width, self._eps = config["head_dim"], config["rms_norm_eps"]
@@ -39,6 +40,7 @@ class NanoSampler:
         config = json.loads((folder / "config.json").read_text())
         return cls(config, load_file(folder / "model.safetensors"))
 
+    @np.errstate(all="ignore")
     def sample(self, prompts: Sequence[Prompt], temperature: float) -> list[Sample]:
         """One action for each prompt, from its `choices`. Slots must differ."""
         samples = [Sample([], []) for _ in prompts]

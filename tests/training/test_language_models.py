@@ -1,0 +1,163 @@
+"""Models with a chat template: a tiny random one, and SmolLM2."""
+
+import json
+import shutil
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from evoharness.cli import export_policy
+from evoharness.core.errors import UserError
+from evoharness.store.events import EpisodeEnded
+from evoharness.store.skills import read_folder
+from evoharness.training import demos, network
+from evoharness.training.chat import ChatCodec
+from evoharness.training.launch import spawn
+from evoharness.training.rollouts import Player
+from evoharness.training.services import Services
+from tests.support import scripted_vllm
+from tests.support.studies import cross, events, evoharness
+from tests.support.tiny_model import CHATML, save_tiny_model
+from tests.support.training import SIZES, job_of, rows, training_study, weights_of
+
+LORA = {"rank": 2, "alpha": 4}
+# Random bytes are never a command, but a reply's length costs tokens, so rewards differ.
+TINY = {
+    "mode": "none",
+    "context": "per_turn",
+    "reward": {"token_price": 0.01},
+    "sft": {"epochs": 0.3, "batch": 2, "learning_rate": 1e-2, "lora": LORA},
+    "grpo": {
+        "updates": 2,
+        "tasks": 1,
+        "group": 3,
+        "reply_tokens": 6,
+        "val_tasks": 1,
+        "learning_rate": 1e-2,
+        "temperature": 0.9,
+        "save_every": 1,
+        "keep": "all",
+    },
+}
+# As Qwen3's does, it drops the thoughts of earlier replies.
+FORGETFUL = CHATML.replace("m.content", "m.content.split('</think>')[-1]")
+
+
+def tiny_study(folder, template=CHATML, **policy):
+    """A model with sixteen end tokens, so that its replies differ in length."""
+    save_tiny_model(folder / "tiny", context=8192, template=template)
+    (folder / "tiny" / "generation_config.json").write_text(
+        json.dumps({"eos_token_id": list(range(241, 257))})
+    )
+    games = {"household": {"sizes": SIZES | {"val": 1}, "max_steps": 9}}
+    return training_study(folder, TINY | {"base": str(folder / "tiny")} | policy, benchmarks=games)
+
+
+def short(job):
+    """The teacher needs nine steps to win, but two show that each turn has its own prompt."""
+    return replace(job, benchmark=job.benchmark.model_copy(update={"max_steps": 2}))
+
+
+def assert_real_updates(job, tolerance=1e-3):
+    updates = rows(job)[1:]
+    assert all(row["informative"] > 0 and row["sampler_gap"] < tolerance for row in updates)
+    assert all(row["reference_gap"] > 10 * row["sampler_gap"] for row in updates[1:])
+    base = network.load(network.base_of(job)).state_dict()
+    tuned, trained = weights_of(job.folder("sft") / "best"), weights_of(job.folder() / "last")
+    name = "model.layers.1.mlp.down_proj.weight"
+    assert not torch.equal(base[name], tuned[name])
+    assert not torch.equal(tuned[name], trained[name])
+
+
+@pytest.mark.parametrize(
+    ("context", "template", "merged"),
+    [("per_turn", CHATML, False), ("accumulated", CHATML, True), ("accumulated", FORGETFUL, False)],
+    ids=["per_turn", "accumulated", "forgetful"],
+)
+def test_sft_trains_on_the_teachers_replies_and_nothing_else(tmp_path, context, template, merged):
+    job = job_of(tiny_study(tmp_path, template, context=context))
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "tiny")
+    episode, harness = next(demos.wins(job.demos))
+    with job.writer("sft") as writer, closing(Services(job, writer)) as services:
+        player = Player(job.benchmark, job.policy.agent, ChatCodec(tokenizer), services, 8192)
+        traces = demos.replay(player, episode, harness)
+    assert len(traces) == (1 if merged else len(episode.turns))
+    own = tokenizer.decode([trace.ids[place] for trace in traces for place in trace.positions])
+    assert own == "".join(f"{turn.reply}<end>" for turn in episode.turns)
+    prompts = [tokenizer.decode(trace.ids[: trace.positions[0]]) for trace in traces]
+    assert all(episode.objective in text and text.endswith("[assistant]") for text in prompts)
+
+
+@pytest.mark.slow
+def test_lora_trains_resumes_exports_and_plays(tmp_path):
+    path = tiny_study(tmp_path, grpo=TINY["grpo"] | {"lora": LORA})
+    job = job_of(path)
+    best = job.run()
+    assert_real_updates(job)
+
+    whole = weights_of(job.folder() / "2")
+    (job.folder() / "best").unlink()
+    shutil.rmtree(job.folder() / "2")
+    job.run()
+    assert all(torch.equal(t, whole[name]) for name, t in weights_of(job.folder() / "2").items())
+
+    export_policy.command(tmp_path / "out", checkpoint="last", results=job.results)
+    exported = AutoModelForCausalLM.from_pretrained(tmp_path / "out").state_dict()
+    assert exported.keys() == whole.keys()
+    assert all(torch.equal(exported[name], tensor) for name, tensor in whole.items())
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").chat_template == CHATML
+    assert read_folder(tmp_path / "out" / "harness") == best.harness
+    for options, message in (({}, "not an empty"), ({"checkpoint": "7"}, "has 1, 2, best, last")):
+        with pytest.raises(UserError, match=message):
+            export_policy.command(tmp_path / "out", results=job.results, **options)
+
+    cross(path)
+    transcripts = {row["episode_id"]: row["episode"] for row in rows(job, "training_transcripts")}
+    (validated,) = [
+        transcripts[row["episode_id"]]
+        for row in rows(job, "training_episodes")
+        if (row["split"], row["step"]) == ("val", best.update)
+    ]
+    played = {event.episode.task.id: event.episode for event in events(tmp_path, EpisodeEnded)}
+    replies = [turn.reply for turn in played[validated["task"]["id"]].turns]
+    assert replies == [turn["reply"] for turn in validated["turns"]]
+
+
+@pytest.mark.slow
+def test_sharded_ranks_send_their_weights_to_a_scripted_vllm(tmp_path):
+    path = tiny_study(tmp_path, grpo=TINY["grpo"] | {"temperature": 1.0})
+    job = job_of(path)
+    job.run("sft")
+    hardware = job.policy.hardware.model_copy(update={"processes": 2, "sampler": "vllm", "tp": 2})
+    job = replace(short(job), policy=job.policy.model_copy(update={"hardware": hardware}))
+    spawn(partial(scripted_vllm.run_grpo, job), ranks=2)
+    assert_real_updates(job)
+
+
+@pytest.mark.slow
+def test_the_node_check_passes_on_two_sharded_cpu_processes_in_bf16(tmp_path):
+    grpo = TINY["grpo"] | {"lora": LORA}
+    path = tiny_study(tmp_path, grpo=grpo, hardware={"processes": 2, "precision": "bf16"})
+    done = evoharness(tmp_path, "smoke-gpu", "--study", path)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("ok: ") == 4
+    measured = json.loads((tmp_path / "results" / "smoke-gpu.json").read_text())
+    assert f"seconds per update: {measured['seconds_per_update']:.1f}" in done.stdout
+
+
+@pytest.mark.slow
+def test_smollm2_goes_through_lora_sft_and_a_grpo_update(tmp_path):
+    policy = TINY | {
+        "base": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "sft": {"epochs": 0.15, "batch": 1, "learning_rate": 1e-3, "lora": LORA},
+        "grpo": {"updates": 1, "tasks": 1, "group": 2, "reply_tokens": 24, "val_tasks": 1},
+    }
+    job = job_of(training_study(tmp_path, policy, max_steps=9))
+    job.run("sft")
+    short(job).run()
+    assert rows(job)[1]["examples"] == 4
+    assert_real_updates(job)

@@ -1,0 +1,149 @@
+"""What a study knows of its policies before anything is trained. None of this loads torch."""
+
+import pickle
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from evoharness.core.errors import UserError
+from evoharness.study import policies
+from evoharness.study.load import find, load
+from evoharness.study.plan import Plan
+from evoharness.study.session import Session
+from evoharness.training import layout
+from tests.support.studies import session
+from tests.support.training import training_study
+
+
+def ids(path, *overrides, seed=0):
+    training = policies.planned(session(path, *overrides).plan, "p", seed).training
+    return training.sft_id, training.id
+
+
+@pytest.mark.parametrize(
+    ("override", "same_sft", "same_grpo"),
+    [
+        ("policies.p.reward.call_price=0.5", True, False),
+        ("policies.p.grpo.updates=3", True, False),
+        ("benchmarks.household.sizes.val=5", True, False),
+        ("policies.p.sft.epochs=3", False, False),
+        ("policies.p.mode=always_on", False, False),
+        ("agents.teacher.model=rules", False, False),
+        ("evolvers.bank.capacity=5", False, False),
+        ("benchmarks.household.max_steps=13", False, False),
+        ("policies.p.hardware.processes=2", True, True),
+        ("policies.p.grpo.keep=all", True, True),
+        ("name=other", True, True),
+    ],
+)
+def test_an_id_hashes_what_can_change_the_stage(tmp_path, override, same_sft, same_grpo):
+    path = training_study(tmp_path)
+    before, after = ids(path), ids(path, override)
+    assert (before[0] == after[0], before[1] == after[1]) == (same_sft, same_grpo)
+
+
+def test_each_seed_trains_its_own_unless_one_is_shared(tmp_path):
+    path = training_study(tmp_path, seeds=[0, 1])
+    for overrides, trainings in (((), 2), (("policies.p.training_seed=7",), 1)):
+        cells = session(path, *overrides).cells
+        assert len({planned.run.agent.model_id for planned in cells}) == trainings
+        assert {planned.cell.shared_checkpoint for planned in cells} == {trainings == 1}
+
+
+def test_demonstrations_cover_the_families_in_the_policys_own_mode(tmp_path):
+    path = training_study(tmp_path, {"demos": {"tasks": 12}, "mode": "always_on"})
+    demos = policies.planned(session(path).plan, "p", 0).demos
+    (stage,) = demos.stages
+    assert list(Counter(task.family for task in stage.tasks).values()) == [2] * 6
+    assert (stage.split, demos.agent.settings.mode) == ("train", "always_on")
+
+
+def test_a_training_pickles_and_planning_loads_no_torch(tmp_path):
+    path = training_study(tmp_path)
+    training = policies.planned(session(path).plan, "p", 0).training
+    assert pickle.loads(pickle.dumps(training)).id == training.id
+    code = "import sys, evoharness.study.session, evoharness.training.policy; print(*sys.modules)"
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("policies.p.teacher=null", "policies.p: SFT needs a teacher"),
+        ("policies.p.teacher=nobody", "no agent 'nobody'"),
+        ("policies.p.teacher=trained", "list the policy p before"),
+        ("policies.p.evolver=nothing", "no evolver 'nothing'"),
+        ("policies.p.base=./nowhere", "policies.p.base: .* is not a folder"),
+        ("policies.p.demos.tasks=99", "policies.p.demos.tasks: 99 is more than the 24"),
+        ("policies.p.grpo.val_tasks=99", "99 is more than the 4"),
+        ("policies.p.grpo.group=1", "policies.p.grpo.group"),
+        ("policies.p.hardware.processes=3", "multiple of 3"),
+        ("policies.p.hardware.sampler=vllm", "needs gpus"),
+        ("agents.trained.model=policy/q", "no policy 'q'"),
+        ("agents.trained.checkpoint='1'", "p has no '1'"),
+        ("agents.trained.top_p=0.5", "agents.trained.top_p: nano takes no"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(tmp_path, override, message):
+    with pytest.raises(UserError, match=message):
+        session(training_study(tmp_path), override)
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.fixture
+def recipe(tmp_path, monkeypatch):
+    """The shipped GPU study, on generated games."""
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "never-sent")
+    games = [
+        "benchmarks.alfworld.kind=household",
+        "benchmarks.alfworld.sizes={train: 500, val: 128}",
+    ]
+
+    def described(*overrides):
+        plan = Plan(load(find("evoharness-rl"), [*games, *overrides]), tmp_path)
+        return "\n".join(policies.describe(Session(plan).plan, ["rl"]))
+
+    return described
+
+
+def test_the_gpu_recipe_is_planned_without_a_gpu(recipe, tmp_path):
+    # The model card gives 8.2 billion parameters, 6.95 of them outside the embeddings.
+    shape = layout.shape_of("Qwen/Qwen3-8B", None)
+    assert shape.parameters() == pytest.approx(8.19e9, rel=1e-3)
+    text = recipe()
+    assert "8 processes, sharded, 2 × vLLM with TP=4" in text
+    assert "fp32 weights 3.8, gradients and AdamW 11.4" in text
+    assert "15.3 GiB for SFT, 320.4 for GRPO" in text
+    assert "unknown until `make smoke-gpu`" in text
+    layout.Measurement("Qwen/Qwen3-8B", 8, 60.0, 0.045, 90.0).save(tmp_path)
+    assert "at most 134 GPU-hours" in recipe()  # 150 × 128 × 70 × 0.045 s × 8
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("sharding=none", "policies.rl.hardware: GRPO does not fit a GPU of 139 GiB"),
+        ("gpu_gib=40", "does not fit a GPU of 40 GiB"),
+        ("vllm_memory=0.02", "vLLM needs 4 GiB"),
+    ],
+)
+def test_a_layout_that_does_not_fit_is_refused(recipe, override, message):
+    with pytest.raises(UserError, match=message):
+        recipe(f"policies.rl.hardware.{override}")
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{", '{"version": 2}', '{"version": 1, "base": 3}'])
+def test_a_measurement_that_cannot_be_read_gives_no_estimate(recipe, tmp_path, text):
+    (tmp_path / "smoke-gpu.json").write_text(text)
+    assert "unknown until" in recipe()
+
+
+def test_the_cpu_study_has_the_papers_arms(tmp_path):
+    games = ["benchmarks.alfworld.kind=household", "benchmarks.alfworld.sizes.train=30"]
+    started = Session(Plan(load(find("evoharness-cpu"), games), tmp_path))
+    agents = {planned.cell.agent: planned.run.agent for planned in started.cells}
+    assert agents["no-belief"].settings.modules == ("progress", "experience")
+    assert agents["sft-grpo"].settings.mode == "none"
+    assert len({agent.model_id for agent in agents.values()} - {""}) == 7

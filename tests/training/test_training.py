@@ -1,0 +1,232 @@
+"""`nano` through demonstrations, SFT and GRPO, on real games."""
+
+import json
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+
+from evoharness.analysis.database import connect
+from evoharness.core.errors import UserError
+from evoharness.store.events import EpisodeEnded
+from evoharness.study import policies
+from evoharness.training import checkpoints
+from evoharness.training.errors import Diverged
+from tests.support.server import ScriptedServer
+from tests.support.studies import command, cross, events, evoharness, scripted, session
+from tests.support.training import GRPO, job_of, rows, training_study, weights_of
+
+POLICY = {"grpo": GRPO | {"updates": 3, "validate_every": 1}}
+CLOCKED = ("seconds", "rollout_seconds", "peak_gib")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    path = training_study(tmp_path_factory.mktemp("trained"), POLICY)
+    job = job_of(path)
+    job.run()
+    return path, job
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    """The finished study, to change."""
+    shutil.copytree(finished[0].parent, tmp_path, symlinks=True, dirs_exist_ok=True)
+    return tmp_path / finished[0].name
+
+
+def outcome(job):
+    """All that a training leaves, less the clock's readings."""
+    steps = [{k: v for k, v in row.items() if k not in CLOCKED} for row in rows(job)]
+    weights = {name: t.tolist() for name, t in weights_of(job.folder() / "last").items()}
+    return steps, rows(job, "training_episodes"), checkpoints.saved(job.folder()), weights
+
+
+def test_sft_learns_from_wins_and_grpo_changes_the_weights(finished):
+    path, job = finished
+    played = [event.episode for event in events(path.parent, EpisodeEnded)]
+    counts, first, *_, last = rows(job, stage="sft")
+    assert 0 < counts["examples"] == sum(episode.success for episode in played) < len(played)
+    assert last["loss"] < first["loss"]
+    assert all(row["informative"] > 0 and row["sampler_gap"] < 1e-4 for row in rows(job)[1:])
+    before, after = weights_of(job.folder("sft") / "best"), weights_of(job.folder() / "last")
+    assert all(not torch.equal(before[name], after[name]) for name in before)
+
+
+def test_only_the_best_and_the_last_are_kept(finished):
+    _, job = finished
+    best = max(rows(job)[1:], key=lambda row: (row["val_reward"], row["step"]))
+    assert set(checkpoints.saved(job.folder())) == {best["step"], 3}
+    kept = job.run()
+    assert (kept.update, kept.cursor) == (best["step"], 2 * best["step"])
+    assert (kept.harness.id, kept.val.reward) == (best["harness"], best["val_reward"])
+
+
+def test_the_bank_starts_as_the_teachers_and_changes_between_batches(finished):
+    _, job = finished
+    start = checkpoints.read(job.folder("sft") / "best").harness
+    transcripts = {row["episode_id"]: row["episode"] for row in rows(job, "training_transcripts")}
+    used = {
+        row["step"]: transcripts[row["episode_id"]]["harness"]
+        for row in rows(job, "training_episodes")
+        if row["split"] == "train" and row["episode_id"] in transcripts
+    }
+    assert start.of_kind("hint")
+    assert list(used.values()) == [start.id, *(row["harness"] for row in rows(job)[1:3])]
+    assert len(set(used.values())) == 3
+
+
+def test_the_agent_plays_as_its_best_checkpoint_did_in_validation(copied):
+    job, earlier = job_of(copied), events(copied.parent, EpisodeEnded)
+    cross(copied)
+    scored = [e.episode for e in events(copied.parent, EpisodeEnded) if e not in earlier]
+    best = job.run()
+    validated = [
+        (row["task"], row["steps"], row["input_tokens"], row["harness_calls"])
+        for row in rows(job, "training_episodes")
+        if (row["split"], row["step"]) == ("val", best.update)
+    ]
+    found = [(e.task.id, e.steps, e.usage.input_tokens, e.harness_calls) for e in scored]
+    assert sorted(found) == sorted(validated)
+    assert {episode.harness for episode in scored} == {best.harness.id}
+
+
+def test_the_views_hold_every_update_and_rollout(finished):
+    with connect(finished[1].results) as db:
+        assert db.execute("""
+            SELECT policy, step, count(*), sum(transcript::INT),
+                   abs(avg(e.reward) - any_value(s.reward)) < 1e-9,
+                   bool_and(split = 'train') = bool_and(task LIKE 'train/%')
+            FROM training_episodes e JOIN training_steps s USING (policy, training_id, step)
+            WHERE advantage IS NOT NULL GROUP BY ALL ORDER BY step
+        """).fetchall() == [("p", step, 8, 2, True, True) for step in (1, 2, 3)]
+        columns = {name for name, *_ in db.execute("DESCRIBE training_steps").fetchall()}
+        splits = db.execute("SELECT DISTINCT split_part(task, '/', 1) FROM training_episodes")
+        assert sorted(splits.fetchall()) == [("train",), ("val",)]
+    assert {name for row in rows(finished[1]) for name in row} <= columns
+
+
+def test_a_training_that_is_cut_short_resumes_to_the_same_result(finished, copied, monkeypatch):
+    job = job_of(copied)
+    shutil.rmtree(job.folder())
+    job.journal().unlink()
+    from evoharness.training.learner import Learner
+
+    save = Learner.save
+
+    def interrupted(self, folder):
+        save(self, folder)
+        if checkpoints.saved(job.folder()):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Learner, "save", interrupted)
+        job.run()
+    assert list(checkpoints.saved(job.folder())) == [1]
+    assert "seed 0 resumed after update 1" in policies.describe(session(copied).plan)[0]
+    job.run()
+    assert outcome(job) == outcome(finished[1])
+
+
+@pytest.mark.slow
+def test_the_command_resumes_after_sigkill_and_exports(tmp_path):
+    from transformers import AutoModelForCausalLM
+
+    longer = {"grpo": GRPO | {"updates": 12, "save_every": 2}}
+    calm = job_of(training_study(tmp_path / "calm", longer))
+    calm.run()
+    path = training_study(tmp_path / "killed", longer)
+    job = policies.planned(session(path).plan, "p", 0).training
+    process = subprocess.Popen(command("train", path), cwd=path.parent)
+    while process.poll() is None and not (job.folder() / "2").exists():
+        time.sleep(0.005)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    job.writer("grpo").close()
+    assert not job.finished()
+
+    done = evoharness(path.parent, "train", path)
+    assert done.returncode == 0, done.stderr
+    assert "resuming after update" in done.stderr
+    assert outcome(job) == outcome(calm)
+
+    shown = evoharness(path.parent, "show", rows(job, "training_transcripts")[0]["episode_id"])
+    assert "<action>" in shown.stdout
+    assert evoharness(path.parent, "export", "policy", "out").returncode == 0
+    exported = AutoModelForCausalLM.from_pretrained(path.parent / "out").state_dict()
+    assert all(torch.equal(exported[k], t) for k, t in weights_of(job.folder() / "best").items())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('{"version": 2}', "checkpoint format 2"), ("", "damaged"), ('{"version": 1}', "damaged")],
+)
+def test_a_newer_or_damaged_checkpoint_is_refused_untouched(copied, text, message):
+    job = job_of(copied)
+    (job.folder() / "best").unlink()
+    (job.folder() / "3" / "checkpoint.json").write_text(text)
+
+    def files():
+        return {path: path.read_bytes() for path in job.results.rglob("*") if path.is_file()}
+
+    before = files()
+    for start in (job.run, lambda: session(copied)):
+        with pytest.raises(UserError, match=message):
+            start()
+    assert files() == before
+
+
+def test_a_divergence_is_remembered_with_its_cause(copied):
+    wild = "policies.p.grpo.learning_rate=1e30"
+    job = job_of(copied, wild)
+    with pytest.raises(Diverged) as first:
+        job.run()
+    written = job.journal().read_bytes()
+    with pytest.raises(Diverged):
+        job.run()
+    assert job.journal().read_bytes() == written
+    assert policies.failure(session(copied, wild).plan, "p", 0) == str(first.value) != ""
+
+
+def test_long_examples_are_counted_and_no_example_is_an_error(copied):
+    job = job_of(copied, "policies.p.sft={max_tokens: 60, epochs: 0.1}")
+    job.run("sft")
+    counts = rows(job, stage="sft")[0]
+    assert 0 < counts["dropped"] == counts["episodes"] - counts["examples"]
+    with pytest.raises(UserError, match=r"nothing to learn from .* raise sft\.max_tokens"):
+        job_of(copied, "policies.p.sft.max_tokens=5").run()
+    with pytest.raises(UserError, match=r"\(0 wins"):
+        job_of(copied, "benchmarks.household.max_steps=1").run()
+
+
+def test_a_long_prompt_ends_its_episode_at_the_context_limit(copied):
+    job = job_of(copied, "policies.p.grpo.prompt_tokens=40", "policies.p.grpo.updates=1")
+    job.run()
+    assert {row["stop_reason"] for row in rows(job, "training_episodes")} == {"context_limit"}
+
+
+@pytest.mark.slow
+def test_trained_skillrl_makes_a_real_update_and_buys_no_reply_twice(tmp_path):
+    def script(body):
+        lesson = {"kind": "general", "title": f"Lesson {server.count}", "text": "Open things."}
+        return json.dumps({"skills": [lesson]})
+
+    with ScriptedServer(script) as server:
+        evolver = scripted(server, method="skillrl")
+        job = job_of(training_study(tmp_path, {"mode": "always_on"}, evolver=evolver))
+        collecting = server.count
+        last = replace(job.run(), val=None)
+        bought = server.count
+        shutil.rmtree(job.folder())
+        assert replace(job.run(), val=None) == last
+        assert server.count == bought > collecting
+
+    start = checkpoints.read(job.folder("sft") / "best").harness
+    assert len(last.harness.entries) == len(start.entries) + bought - collecting
+    assert all(row["informative"] > 0 and row["edits_accepted"] > 0 for row in rows(job)[1:])
+    before, after = weights_of(job.folder("sft") / "best"), weights_of(job.folder() / "last")
+    assert all(not torch.equal(before[name], after[name]) for name in before)
