@@ -6,7 +6,8 @@ one sequence for each episode and an episode here has one for each prompt.
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import wraps
 from pathlib import Path
@@ -16,11 +17,13 @@ import numpy as np
 import torch
 from datasets import Dataset
 from torch import distributed
-from torch.distributed import checkpoint
+from torch.distributed.checkpoint import state_dict_loader, state_dict_saver
+from torch.distributed.checkpoint.api import CheckpointException
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import add_fused_lm_head
 
+from evoharness.core.errors import Halt, UserError
 from evoharness.training import network
 from evoharness.training.errors import Diverged
 from evoharness.training.job import Training
@@ -130,8 +133,8 @@ class Learner:
 
     @_on_every_rank
     def save(self, folder: Path) -> None:
-        with warnings.catch_warnings(action="ignore"):  # It warns that one process is only one.
-            checkpoint.save(self._state(), checkpoint_id=folder / "state")
+        with _storage(lambda cause: Halt(f"cannot write {folder}: {cause}")):
+            state_dict_saver.save(self._state(), checkpoint_id=folder / "state")
         dtype = torch.float32 if self.nano else network.compute_dtype(self.hardware)
         network.save(self.model, self.tokenizer, dtype, folder / "model")
 
@@ -139,8 +142,8 @@ class Learner:
     def restore(self, folder: Path) -> None:
         """The number of processes may differ from that which saved it."""
         state = self._state()
-        with warnings.catch_warnings(action="ignore"):
-            checkpoint.load(state, checkpoint_id=folder / "state")
+        with _storage(lambda cause: UserError(f"{folder} is damaged ({cause}). Remove it.")):
+            state_dict_loader.load(state, checkpoint_id=folder / "state")
         set_state_dict(
             self.model,
             self.optimizer,
@@ -217,6 +220,16 @@ class _Trainer(GRPOTrainer):  # type: ignore[misc]
         found = super()._get_per_token_logps_and_entropies(*args, **kwargs)
         self.latest = found[0].detach()
         return found
+
+
+@contextmanager
+def _storage(failure: Callable[[str], Exception]) -> Iterator[None]:
+    """torch warns that one process is only one, and wraps errors in what is not an `Exception`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except CheckpointException as error:
+        raise failure("; ".join(str(cause) for cause, _ in error.failures.values())) from None
 
 
 def _arguments(job: Training) -> Any:

@@ -8,12 +8,14 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from peft.tuners.lora import LoraLayer
+from safetensors import SafetensorError
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from evoharness.core.errors import Halt
 from evoharness.models.pretrained import loading
 from evoharness.training.job import Training, hub_or_folder
 from evoharness.training.spec import Hardware, Lora
@@ -129,7 +131,10 @@ def save(model: Any, tokenizer: Any, dtype: torch.dtype, folder: Path) -> None:
         with torch.device("meta"):
             shell = AutoModelForCausalLM.from_config(model.config, dtype=dtype)
         shell.config.use_cache, shell.generation_config = True, model.generation_config
-        shell.save_pretrained(folder, state_dict=gathered)
+        try:
+            shell.save_pretrained(folder, state_dict=gathered)
+        except SafetensorError as error:
+            raise Halt(f"cannot write {folder}: {error}") from None
         tokenizer.save_pretrained(folder)
 
 

@@ -147,3 +147,11 @@ def test_the_cpu_study_has_the_papers_arms(tmp_path):
     assert agents["no-belief"].settings.modules == ("progress", "experience")
     assert agents["sft-grpo"].settings.mode == "none"
     assert len({agent.model_id for agent in agents.values()} - {""}) == 7
+
+
+def test_only_the_policies_of_selected_cells_are_trained(tmp_path):
+    path = training_study(tmp_path, seeds=[0, 1])
+    started = session(path, only="seed=1")
+    policies.train(started, "demos")
+    collected = [policies.planned(started.plan, "p", seed).training.demos for seed in (0, 1)]
+    assert [path.exists() for path in collected] == [False, True]

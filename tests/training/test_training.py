@@ -1,6 +1,7 @@
 """`nano` through demonstrations, SFT and GRPO, on real games."""
 
 import json
+import resource
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 import torch
 
 from evoharness.analysis.database import connect
-from evoharness.core.errors import UserError
+from evoharness.core.errors import Halt, UserError
 from evoharness.store.events import EpisodeEnded
 from evoharness.study import policies
 from evoharness.training import checkpoints
@@ -180,6 +181,28 @@ def test_a_newer_or_damaged_checkpoint_is_refused_untouched(copied, text, messag
     assert files() == before
 
 
+def test_a_checkpoint_without_its_optimizer_is_named(copied):
+    job = job_of(copied)
+    (job.folder() / "best").unlink()
+    for shard in (job.folder() / "3" / "state").glob("*.distcp"):
+        shard.write_bytes(b"")
+    with pytest.raises(UserError, match="3 is damaged"):
+        job.run()
+
+
+def test_a_full_disk_leaves_no_half_checkpoint(copied):
+    job = job_of(copied, "policies.p.grpo.updates=1")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
+    try:
+        with pytest.raises(Halt, match="cannot write"):
+            job.run()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(job.folder().iterdir()) == []
+    assert job.run().update == 1
+
+
 def test_a_divergence_is_remembered_with_its_cause(copied):
     wild = "policies.p.grpo.learning_rate=1e30"
     job = job_of(copied, wild)
@@ -230,3 +253,22 @@ def test_trained_skillrl_makes_a_real_update_and_buys_no_reply_twice(tmp_path):
     assert all(row["informative"] > 0 and row["edits_accepted"] > 0 for row in rows(job)[1:])
     before, after = weights_of(job.folder("sft") / "best"), weights_of(job.folder() / "last")
     assert all(not torch.equal(before[name], after[name]) for name in before)
+
+
+@pytest.mark.parametrize("left_out", ["sft", "grpo"])
+def test_either_stage_can_be_left_out(copied, left_out):
+    overrides = f"policies.p.{left_out}=null", "policies.p.reward.call_price=0.1"
+    job = job_of(copied, *overrides)
+    best = job.run()
+    assert (best.update == 0, best.val is None) == (left_out == "grpo",) * 2
+    assert best.harness.of_kind("hint")
+    earlier = len(events(copied.parent, EpisodeEnded))
+    assert cross(copied, *overrides).unfinished == {}
+    assert len(events(copied.parent, EpisodeEnded)) == earlier + 4
+
+
+def test_an_agent_is_not_scored_before_its_policy_is_trained(copied):
+    earlier = events(copied.parent, EpisodeEnded)
+    (why,) = cross(copied, "policies.p.grpo.updates=4").unfinished.values()
+    assert "has not finished training" in why
+    assert events(copied.parent, EpisodeEnded) == earlier
