@@ -20,7 +20,7 @@ from evoharness.training.launch import spawn
 from evoharness.training.rollouts import Player
 from evoharness.training.services import Services
 from tests.support import scripted_vllm
-from tests.support.studies import cross, events, evoharness
+from tests.support.studies import cross, events
 from tests.support.tiny_model import CHATML, save_tiny_model
 from tests.support.training import SIZES, job_of, rows, training_study, weights_of
 
@@ -136,17 +136,6 @@ def test_sharded_ranks_send_their_weights_to_a_scripted_vllm(tmp_path):
     job = replace(short(job), policy=job.policy.model_copy(update={"hardware": hardware}))
     spawn(partial(scripted_vllm.run_grpo, job), ranks=2)
     assert_real_updates(job)
-
-
-@pytest.mark.slow
-def test_the_node_check_passes_on_two_sharded_cpu_processes_in_bf16(tmp_path):
-    grpo = TINY["grpo"] | {"lora": LORA}
-    path = tiny_study(tmp_path, grpo=grpo, hardware={"processes": 2, "precision": "bf16"})
-    done = evoharness(tmp_path, "smoke-gpu", "--study", path)
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("ok: ") == 4
-    measured = json.loads((tmp_path / "results" / "smoke-gpu.json").read_text())
-    assert f"seconds per update: {measured['seconds_per_update']:.1f}" in done.stdout
 
 
 @pytest.mark.slow

@@ -272,3 +272,15 @@ def test_an_agent_is_not_scored_before_its_policy_is_trained(copied):
     (why,) = cross(copied, "policies.p.grpo.updates=4").unfinished.values()
     assert "has not finished training" in why
     assert events(copied.parent, EpisodeEnded) == earlier
+
+
+@pytest.mark.slow
+def test_the_node_check_passes_on_two_sharded_cpu_processes_in_bf16(tmp_path):
+    grpo = GRPO | {"learning_rate": 0.01, "lora": {"rank": 2, "alpha": 4}}
+    hardware = {"processes": 2, "precision": "bf16"}
+    path = training_study(tmp_path, {"grpo": grpo, "hardware": hardware})
+    done = evoharness(tmp_path, "smoke-gpu", "--study", path)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("ok: ") == 4
+    measured = json.loads((tmp_path / "results" / "smoke-gpu.json").read_text())
+    assert f"seconds per update: {measured['seconds_per_update']:.1f}" in done.stdout
