@@ -10,11 +10,12 @@ policies:
     evolver: miner
     demos: {tasks: 1500}
     sft: {epochs: 7}
-    grpo: {updates: 8, tasks: 8, validate_every: 8, val_tasks: 48}
+    grpo: {updates: 10, tasks: 8, val_tasks: 40}
+    reward: {diversity_updates: 10}
 
 tune:
   policy: nano
-  grid: {call_price: [0, 0.5, 2]}
+  grid: {call_price: [0, 1, 4]}
   margin: 0.1
 
 agents:
