@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from evoharness.core.errors import UserError
+
 Split = Literal["train", "val", "seen", "unseen"]
 Finish = Literal["stop", "truncated", "refused", "overflow"]
 
@@ -36,6 +38,10 @@ class Task:
     family: str = ""
     digest: str = ""
     """A hash of the task's content, so that a changed task makes a new run."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) for text in (self.id, self.family, self.digest)):
+            raise UserError(f"a task's id, family and digest must be text, unlike {self!r:.100}")
 
 
 @dataclass(frozen=True, slots=True)

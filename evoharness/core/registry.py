@@ -27,6 +27,11 @@ def evolver_class(name: str) -> type[Evolver]:
 
 def model_class(model: str) -> type[Model]:
     provider = model if ".py:" in model else model.partition("/")[0]
+    if ".py" not in model and provider not in names("model"):
+        raise UserError(
+            f"unknown model {model!r}; start it with its provider, as in openai/{model} for any "
+            f"OpenAI-compatible server. The providers are {', '.join(sorted(names('model')))}"
+        )
     return cast(type[Model], _find("model", provider, Model))
 
 
@@ -51,6 +56,8 @@ def load_file(file: str) -> ModuleType:
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None and spec.loader is not None
+        if str(path.parent) not in sys.path:  # Last, so that the files beside it hide no package.
+            sys.path.append(str(path.parent))
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)
@@ -73,7 +80,8 @@ def _source_digest(file: str) -> str:
 def _find(noun: str, name: str, base: type) -> type:
     if ".py:" in name:
         file, _, attribute = name.rpartition(":")
-        found = getattr(load_file(file), attribute, None)
+        if (found := getattr(load_file(file), attribute, None)) is None:
+            raise UserError(f"{file} defines no {attribute}")
     elif name in names(noun):
         found = names(noun)[name].load()
     else:

@@ -70,14 +70,24 @@ def decode(line: bytes, where: str, only: Collection[type[Event]] | None = None)
 
 
 def encode(event: Event) -> bytes:
+    """Refuses what `decode` would refuse, since one such line stops every study in its folder."""
     adapter = _adapter(type(event))
     try:
-        data = adapter.dump_json(event, exclude_defaults=True)
+        data = adapter.dump_json(event, exclude_defaults=True, warnings=False)
     except PydanticSerializationError:
         # Half a surrogate pair is legal in a server's JSON, but not in UTF-8.
-        plain = adapter.dump_python(event, exclude_defaults=True)
+        plain = adapter.dump_python(event, exclude_defaults=True, warnings=False)
         data = json.dumps(plain, ensure_ascii=False, default=str).encode(errors="replace")
-    return _PREFIX + type(event).__name__.encode() + b'","data":' + redact(data) + b"}\n"
+    try:
+        adapter.validate_json(data := redact(data))
+    except ValidationError as error:
+        first = error.errors()[0]
+        given = "None or NaN" if first["input"] is None else f"{first['input']!r:.60}"
+        raise UserError(
+            f"a result cannot be stored: {'.'.join(map(str, first['loc']))} "
+            f"{first['msg'].removeprefix('Input ')}, not {given}"
+        ) from None
+    return _PREFIX + type(event).__name__.encode() + b'","data":' + data + b"}\n"
 
 
 class Writer:

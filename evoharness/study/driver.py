@@ -15,7 +15,7 @@ from evoharness.core.episode import play
 from evoharness.core.errors import Halt, InfraError, UserError
 from evoharness.core.harness import Harness
 from evoharness.core.identity import derive_seed
-from evoharness.core.records import NO_USAGE, Episode, Reply, Task, Usage
+from evoharness.core.records import NO_USAGE, Episode, Observation, Outcome, Reply, Task, Usage
 from evoharness.core.requests import Ask, Embed, Flow, Grade, Request, Step, as_flow
 from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
@@ -127,12 +127,14 @@ class Driver:
                 case Ask():
                     return await self.ask(model, request, bill)
                 case Step():
-                    return await _call(benchmark, partial(environment.step, request.action))
+                    seen = await _call(benchmark, partial(environment.step, request.action))
+                    return _returned(seen, Observation, "step")
                 case Embed():
                     return await self.embed(request)
                 case Grade():
                     graded = await _call(benchmark, partial(environment.grade, request.answer))
-                    return await answer_all(as_flow(graded), answer_grader)
+                    outcome = await answer_all(as_flow(graded), answer_grader)
+                    return _returned(outcome, Outcome, "grade")
 
         with contained():
             environment = await _call(benchmark, partial(benchmark.open, task), _close)
@@ -176,6 +178,13 @@ async def _call(
     benchmark: Benchmark, work: Callable[[], T], if_late: Callable[[T], None] | None = None
 ) -> T:
     return await in_thread(work, benchmark.timeout_s, if_late) if benchmark.blocking else work()
+
+
+def _returned(value: object, cls: type[T], method: str) -> T:
+    """A retry cannot mend this, and a missing outcome would pass for an unscored episode."""
+    if not isinstance(value, cls):
+        raise UserError(f"{method}() must return an evoharness.{cls.__name__}, not {value!r:.80}")
+    return value
 
 
 def _close(environment: Environment) -> None:
