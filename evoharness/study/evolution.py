@@ -13,6 +13,7 @@ from evoharness.core.records import Episode, Stop, Task
 from evoharness.core.requests import Ask, Attempt, Embed, Request
 from evoharness.core.update import disclosed, update
 from evoharness.store.events import EpisodeEnded, HarnessSaved, PartStarted, Updated
+from evoharness.store.secrets import without_secrets
 from evoharness.study.driver import Bill, Driver, answer_all, contained
 from evoharness.study.parts import STRIKES, Part, open_part, update_scope
 from evoharness.study.runs import Run, Stage
@@ -88,7 +89,7 @@ class _Pass:
                     seed=run.seed,
                     n_tasks=len(self.tasks),
                     time=time.time(),
-                    identity=run.identity,
+                    identity=without_secrets(run.identity),
                     provenance=self.driver.setting.provenance,
                 )
             )

@@ -1,19 +1,18 @@
 """What is stored about where a result came from. It never holds a key."""
 
 import platform
-import re
 import subprocess
 from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
+from evoharness.store.secrets import without_secrets
 from evoharness.study.spec import Study
 
 _PACKAGES = (
     "evoharness", "alfworld", "anthropic", "duckdb", "mcp", "openai", "optuna", "scipy",
     "swebench", "torch", "transformers", "trl", "vllm",
 )  # fmt: skip
-_SECRET_KEY = re.compile(r"api[-_]?key$|authorization|password|secret|(^|[-_])token$", re.I)
 
 
 def provenance() -> dict[str, Any]:
@@ -37,17 +36,7 @@ def resolved(study: Study, built: dict[str, dict[str, Any]]) -> dict[str, Any]:
     for section, components in built.items():
         for label, settings in components.items():
             tree[section][label] |= settings
-    return {key: _without_secrets(key, value) for key, value in tree.items()}
-
-
-def _without_secrets(key: str, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without_secrets(name, item) for name, item in value.items()}
-    if isinstance(value, str) and _SECRET_KEY.search(key):
-        return "[redacted]"
-    if isinstance(value, str) and key.endswith("url"):
-        return re.sub(r"(?<=//)[^/]*@|\?.*", "", value)
-    return value
+    return {key: without_secrets(value) for key, value in tree.items()}
 
 
 def _git(*arguments: str) -> str | None:
