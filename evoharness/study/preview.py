@@ -1,75 +1,74 @@
 """--dry-run: what a study would do, and roughly what it would cost."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from evoharness.core import registry
-from evoharness.core.records import Usage
-from evoharness.core.settings import ModelSpec
-from evoharness.models import prices
 from evoharness.store import journal
 from evoharness.store.events import Cell, PartStarted, StudyStarted
+from evoharness.store.secrets import without_secrets
+from evoharness.study.forecast import ASSUMPTION, Work, forecast
 from evoharness.study.plan import Planned
 from evoharness.study.progress import tallies
-from evoharness.study.runs import Run
+
+__all__ = ["ASSUMPTION", "HEADER", "preview"]
 
 HEADER = ("benchmark", "agent", "evolver", "seed", "status", "episodes", "est. cost", "cause")
-ASSUMPTION = (
-    "Costs are measured where a run has begun. Otherwise they assume that every episode uses all "
-    "its steps, with 1,000 prompt tokens (500 more each turn if context accumulates) and 200 "
-    "reply tokens a turn, and 2,000 and 500 an episode for an evolver or a judge."
-)
+_SHOWN = 30
 
 
 def preview(study: str, cells: list[Planned], results: Path) -> tuple[list[tuple[str, ...]], str]:
     """A row for each selected cell, and a line of totals."""
     before = _last_map(study, results)
+    parts = {planned.run.id: tallies([planned.run], results) for planned in cells}
+    arms: dict[tuple[str, str, str], list[Work]] = defaultdict(list)
+    for planned in cells:
+        arms[_arm(planned.cell)].append(Work.of(planned.run, parts[planned.run.id]))
     rows: list[tuple[str, ...]] = []
-    work: dict[str, tuple[int, float | None]] = {}
+    totals: dict[str, tuple[int, float | None]] = {}
     for planned in cells:
         if not planned.selected:
             continue
         cell, run = planned.cell, planned.run
-        parts = tallies([run], results)
-        done, left = sum(p.done for p in parts), sum(p.total - p.done for p in parts)
-        old = before.get((cell.benchmark, cell.agent, cell.evolver, cell.seed))
-        if all(part.finished for part in parts):
+        work, old = Work.of(run, parts[run.id]), before.get((*_arm(cell), cell.seed))
+        if all(part.finished for part in parts[run.id]):
             status, cause = "reused", ""
         elif old and (cause := _cause(old, planned, results)):
             status = "changed"
+        elif work.played:
+            status, cause = "resumed", f"{_counted(work.played, 'episode')} done"
         else:
-            status, cause = ("resumed", f"{done} episodes done") if done else ("new", "")
-        measured = done and not any(part.unpriced for part in parts)
-        each = sum(part.spent for part in parts) / done if measured else _assumed(run)
-        cost = 0.0 if not left else None if each is None else each * left
-        work[run.id] = (left, cost)
-        labels = (cell.benchmark, cell.agent, cell.evolver, str(cell.seed))
-        rows.append((*labels, status, str(left), _dollars(cost), cause))
-    costs = [cost for _, cost in work.values()]
-    total = f"{len(work)} runs, {sum(left for left, _ in work.values()):,} episodes to play, "
-    total += f"about {_dollars(sum(cost or 0.0 for cost in costs))}"
-    return rows, total + (", and runs whose price is unknown." if None in costs else ".")
+            status, cause = "new", ""
+        cost = forecast(run, work, arms[_arm(cell)])
+        totals[run.id] = (work.to_play, cost)
+        rows.append((*_arm(cell), str(cell.seed), status, str(work.to_play), _dollars(cost), cause))
+    return rows, _total(totals.values())
+
+
+def _arm(cell: Cell) -> tuple[str, str, str]:
+    return cell.benchmark, cell.agent, cell.evolver
+
+
+def _total(runs: Collection[tuple[int, float | None]]) -> str:
+    known = [cost for _, cost in runs if cost is not None]
+    line = f"{_counted(len(runs), 'run')}, {_counted(sum(n for n, _ in runs), 'episode')} to play"
+    if len(known) == len(runs):
+        return f"{line}, about {_dollars(sum(known))}."
+    priced = f", about {_dollars(sum(known))} where the price is known" if any(known) else ""
+    return f"{line}{priced}. Set `price` to cost {_counted(len(runs) - len(known), 'run')}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.2f}"
-
-
-def _assumed(run: Run) -> float | None:
-    turns, settings = run.benchmark.max_steps, run.agent.settings
-    grows = settings.few_shot or (settings.context or run.benchmark.context) == "accumulated"
-    playing = Usage(1000 * turns + grows * 250 * turns * (turns - 1), 200 * turns)
-    agent, *others = run.models()
-    costs = [_cost(agent, playing), *(_cost(spec, Usage(2000, 500)) for spec in others)]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
-
-
-def _cost(spec: ModelSpec, usage: Usage) -> float | None:
-    free = registry.model_class(spec.model).free
-    return 0.0 if free else prices.cost(prices.price_of(spec), usage)
 
 
 def _last_map(study: str, results: Path) -> dict[tuple[str, str, str, int], Cell]:
@@ -88,8 +87,10 @@ def _cause(old: Cell, new: Planned, results: Path) -> str:
     for path in journal.files(results, f"runs/{old.run_id}"):
         for event in journal.read(path, {PartStarted}):
             assert isinstance(event, PartStarted)
-            changes = _differences(event.identity, to_jsonable_python(new.run.identity))
-            return ", ".join(changes) or "--fresh"
+            identity = without_secrets(to_jsonable_python(new.run.identity))
+            redone = old.run_id.partition("-")[0] == new.run.id.partition("-")[0]
+            changes = ", ".join(_differences(without_secrets(event.identity), identity))
+            return "--fresh" if redone else changes or "a redacted setting"
     return ""
 
 
@@ -99,4 +100,9 @@ def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
             values = old.get(key, "default"), new.get(key, "default")
             yield from _differences(*values, f"{path}.{key}".lstrip("."))
     elif old != new:
-        yield f"{path}: {old!s:.30} → {new!s:.30}"
+        old, new = (" ".join(str(value).split()) for value in (old, new))
+        # Two long prompts often begin alike, so show where they part.
+        same = sum(takewhile(bool, map(eq, old, new)))
+        if max(len(old), len(new)) > _SHOWN and same > _SHOWN // 2:
+            old, new = (f"…{text[same - _SHOWN // 3 :]}" for text in (old, new))
+        yield f"{path}: {old[:_SHOWN]} → {new[:_SHOWN]}"

@@ -3,8 +3,9 @@
 import asyncio
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from evoharness.store import journal
-from evoharness.store.events import Replied
+from evoharness.store.events import Replied, Role
 from evoharness.study.runs import Run
 
 _LOG_EVERY_S = 15
@@ -26,7 +27,8 @@ class Tally:
     total: int
     done: int = 0
     errors: int = 0
-    spent: float = 0.0
+    updates: int = 0
+    spent: dict[Role, float] = field(default_factory=lambda: defaultdict(float))
     unpriced: bool = False
     finished: bool = False
     _offset: int = 0
@@ -38,12 +40,14 @@ class Tally:
                 failed = b'"stop":"error"' in line
                 self.errors += failed
                 self.done += not failed or b'"dropped":true' in line
+            elif line.startswith(b'{"type":"Updated"'):
+                self.updates += 1
             elif line.startswith(b'{"type":"PartFinished"'):
                 self.finished = True
             elif line.startswith(b'{"type":"Replied"'):
                 event = journal.decode(line, str(self.path))
                 assert isinstance(event, Replied)
-                self.spent += event.reply.usage.cost_usd or 0.0
+                self.spent[event.role] += event.reply.usage.cost_usd or 0.0
                 self.unpriced |= event.reply.usage.cost_usd is None
         return self
 
@@ -68,7 +72,7 @@ async def show(title: str, parts: list[Tally]) -> None:
         done = sum(part.catch_up().done for part in parts)
         pace = (time.monotonic() - began) / (done - at_start) if done > at_start else None
         eta = timedelta(seconds=round(pace * (total - done))) if pace else "unknown"
-        spent = f"${sum(part.spent for part in parts):.2f} spent"
+        spent = f"${sum(sum(part.spent.values()) for part in parts):.2f} spent"
         spent += " and unpriced calls" if any(part.unpriced for part in parts) else ""
         errors = sum(part.errors for part in parts) - errors_before
         return done, f"episodes, ETA {eta}, {spent}" + (f", {errors} errors" if errors else "")

@@ -1,0 +1,68 @@
+"""What --dry-run forecasts, against the bills of a scripted server."""
+
+import pytest
+
+from evoharness.store.events import Replied
+from evoharness.study.preview import preview
+from tests.support.server import ScriptedServer
+from tests.support.studies import cross, events, scripted, session, write_study
+
+
+@pytest.fixture
+def study(tmp_path):
+    with ScriptedServer(lambda body: "<action>look</action>") as server:
+        yield write_study(
+            tmp_path,
+            benchmarks={"household": {"max_steps": 1}},
+            agents={"a": scripted(server, price={"input": 0, "output": 1000})},
+            evolvers={"consolidate": scripted(server, price={"input": 0, "output": 100_000})},
+            protocol={
+                "evolve": {"tasks": 2, "batch": 2},
+                "evaluate": {"splits": ["seen"], "tasks": 3},
+            },
+            seeds=[0, 1],
+        )
+
+
+def previewed(path, *overrides):
+    rows, total = preview(path.stem, session(path, *overrides).cells, path.parent / "results")
+    return {(row[2], int(row[3])): row[6:] for row in rows}, total
+
+
+def test_an_evolver_is_costed_only_for_the_episodes_that_feed_it(study):
+    rows, total = previewed(study)
+    assert rows["none", 0][0] == "$1.00"  # 5 episodes × 200 tokens
+    assert rows["consolidate", 0][0] == "$101.00"  # and 2 episodes × 500 tokens
+    assert total == "4 runs, 20 episodes to play, about $204.00."
+
+
+def test_one_seeds_bill_costs_the_others_and_a_new_split_pays_no_evolver(study):
+    cross(study, only="evolver=consolidate,seed=0")
+    bill = {"agent": 0, "evolver": 0}
+    for event in events(study.parent, Replied):
+        bill[event.role] += event.charge
+    assert min(bill.values()) > 0
+    assert previewed(study)[0]["consolidate", 1][0] == f"${sum(bill.values()):.2f}"
+    rows, _ = previewed(study, "protocol.evaluate.splits=[seen, unseen]")
+    assert rows["consolidate", 0][0] == f"${bill['agent'] * 3 / 5:.2f}"
+
+
+def test_an_unknown_price_is_not_totalled_as_nothing(study):
+    _, total = previewed(study, "agents.a.price=null")
+    assert total == "4 runs, 20 episodes to play. Set `price` to cost 4 runs."
+
+
+def test_a_changed_prompt_shows_where_it_changed(study):
+    prompt = "agents.a.prompt=You are a careful agent in a large house. Search {} first."
+    cross(study, prompt.format("tables"), only="evolver=none,seed=0")
+    rows, _ = previewed(study, prompt.format("drawers"))
+    assert (
+        rows["none", 0][1] == "agent.prompt: …e. Search tables first. → …e. Search drawers first."
+    )
+
+
+def test_a_key_written_into_a_setting_is_neither_stored_nor_shown(study):
+    cross(study, "agents.a.extra_body={api_key: sk-first-1}", only="evolver=none,seed=0")
+    assert not [p for p in study.parent.rglob("*.jsonl") if "sk-first-1" in p.read_text()]
+    rows, _ = previewed(study, "agents.a.extra_body={api_key: sk-second-2}")
+    assert rows["none", 0][1] == "a redacted setting"
