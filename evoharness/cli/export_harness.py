@@ -42,7 +42,7 @@ def command(
         query = "SELECT prompt, entries, retrieval FROM store.harnesses WHERE harness = ?"
         row = db.execute(query, [_last_harness(db, id_) or id_]).fetchone()
     if row is None:
-        raise UserError(f"no harness is stored for {id_}")
+        raise UserError(f"no harness is stored for {id_}; a run has one once it has begun")
     stored = {"prompt": row[0], "entries": json.loads(row[1]), "retrieval": json.loads(row[2])}
     harness = TypeAdapter(Harness).validate_python(stored)
     write_folder(harness, folder.expanduser())

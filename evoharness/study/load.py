@@ -1,6 +1,7 @@
 """Reads a study file."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,18 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
 """After aliases are expanded."""
+_MARKS = re.compile(r"(^|\s)#|:(\s|$)|\n")
+_HINTS = {
+    "'\\t'": "indent with spaces, not tabs",
+    "mapping values are not allowed": "check the indentation, and quote text that holds a colon",
+    "'`'": "remove the Markdown fence around the study",
+    "escape": "put text with a backslash in single quotes",
+}
 
 
 def find(name: str) -> Path:
     """A path, or the name of a study in ./studies or among the shipped ones."""
-    file = f"{name}.yaml"
+    file = f"{name.removesuffix('.yaml')}.yaml"
     for place in (name, file, f"studies/{file}", str(shipped("studies") / file)):
         if (path := Path(place).expanduser()).is_file():
             return path
@@ -68,7 +76,7 @@ def _parse(text: str) -> Any:
         return _expand(YAML(typ="safe", pure=True).load(text), 0, [MAX_VALUES])
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        hint = next((f"; {h}" for sign, h in _HINTS.items() if sign in str(error.problem)), "")
         problem = str(error.problem or error.context).partition(" with value")[0]
         raise UserError(f"{line}{problem}{hint}") from None
     except (YAMLError, ValueError, TypeError) as error:
@@ -90,13 +98,20 @@ def _expand(value: Any, depth: int, left: list[int]) -> Any:
 def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
     """A relative path that exists beside the study file means that one."""
     for key, value in tree.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and key != "extra_body":
             _anchor_paths(value, folder)
         elif isinstance(value, str) and value != "empty":
             plug_in = key in ("kind", "method", "model") and ".py:" in value
             file = value.rpartition(":")[0] if plug_in else value
-            if (plug_in or key in ("data", "harness")) and (folder / file).exists():
+            if (plug_in or key in ("data", "harness")) and _exists(folder / file):
                 tree[key] = str(folder.absolute() / value)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # Text that is too long for a path.
+        return False
 
 
 def override(tree: dict[str, Any], assignment: str) -> None:
@@ -115,4 +130,9 @@ def override(tree: dict[str, Any], assignment: str) -> None:
         if not isinstance(tree, dict):
             raise UserError(f"{path}: {key} has no keys inside it")
     with field(path):
-        tree[last] = _parse(text)
+        tree[last] = text.strip() if _is_prose(text) else _parse(text)
+
+
+def _is_prose(text: str) -> bool:
+    """The shell has taken its quotes, and YAML would cut it at a `#` or split it at a colon."""
+    return not text.lstrip().startswith(("[", "{", '"', "'")) and bool(_MARKS.search(text))

@@ -11,6 +11,7 @@ from evoharness.core.errors import UserError
 from evoharness.core.settings import Settings
 
 _SHOWN = 5
+_NAMES = "set a name of up to 100 letters, digits, spaces and . _ + -"
 
 
 class FieldError(UserError):
@@ -44,23 +45,30 @@ def _explain(path: str, error: ValidationError) -> str:
     for detail in sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden"):
         steps = [str(step) for step in detail["loc"] if not _is_union_member(str(step))]
         found.setdefault(".".join(filter(None, [path, *steps])), _reason(detail))
-    return "; ".join(f"{where}: {why}".lstrip(": ") for where, why in list(found.items())[:_SHOWN])
+    # A bad item also makes its list too short, and a bad mapping is also not a string.
+    causes = [at for at in found if not any(other.startswith(f"{at}.") for other in found)]
+    return "; ".join(f"{where}: {found[where]}".lstrip(": ") for where in causes[:_SHOWN])
 
 
 def _is_union_member(step: str) -> bool:
-    return "[" in step or step in ("str", "int", "bool", "float") or step.startswith("constrained-")
+    types = {"str", "int", "bool", "float", *(cls.__name__ for cls in _family(Settings))}
+    return "[" in step or step in types or step.startswith("constrained-")
 
 
 def _reason(detail: ErrorDetails) -> str:
     key = str(detail["loc"][-1]) if detail["loc"] else ""
     if detail["type"] == "extra_forbidden":
-        known = sorted(_keys(Settings) - {key})
+        known = sorted({name for cls in _family(Settings) for name in cls.model_fields} - {key})
         close = get_close_matches(key.lower(), known, n=1, cutoff=0.75)
         return "unknown key" + (f" (did you mean {close[0]}?)" if close else "")
     if detail["type"] == "missing":
         return "this key is required"
     if key == "api_key_env":  # Never echo it: the likely mistake is to paste the key itself.
         return "give the name of an environment variable, not the key"
+    if detail["loc"] == ("name",) and detail["type"] == "string_pattern_mismatch":
+        return f"{detail['input']!r:.60} cannot name a study; {_NAMES}"
+    if detail["type"] == "too_short":
+        return "should not be empty"
     if detail["type"] == "value_error":
         return detail["msg"].removeprefix("Value error, ")
     expected = {"tuple_type": "a list", "model_type": "a mapping", "dict_type": "a mapping"}
@@ -68,5 +76,5 @@ def _reason(detail: ErrorDetails) -> str:
     return f"{message or detail['msg'].removeprefix('Input ')}, not {detail['input']!r:.60}"
 
 
-def _keys(cls: type[Settings]) -> set[str]:
-    return set(cls.model_fields).union(*map(_keys, cls.__subclasses__()))
+def _family(cls: type[Settings]) -> set[type[Settings]]:
+    return {cls}.union(*map(_family, cls.__subclasses__()))

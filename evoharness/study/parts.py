@@ -106,4 +106,5 @@ def final_harness(folder: Path) -> Harness:
                 last = event.harness
             elif isinstance(event, PartFinished) and last:
                 return last
-    raise InfraError(f"its harness comes from the run {folder.name}, which has not finished")
+    why = "has not finished" if folder.is_dir() else "is not in these results"
+    raise InfraError(f"its harness comes from the run {folder.name}, which {why}")

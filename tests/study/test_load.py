@@ -50,7 +50,13 @@ def study(tmp_path):
         ("cross=[{agents: [b]}]", "cross: there is no agent 'b'"),
         ("seeds=[1,1]", "seeds: 1 is listed twice"),
         ("seeds=3", "seeds: should be a list"),
-        ("name=../up", "name: "),
+        ("name=../up", "name: '../up' cannot name a study"),
+        ("seeds=[]", "seeds: should not be empty"),
+        ("agents.a.model=Qwen/Qwen3-8B", "agents.a.model: unknown model 'Qwen/Qwen3-8B'; start"),
+        (
+            "agents.a.harness=run/abc",
+            "agents.a.harness: its harness comes from the run abc, which is",
+        ),
     ],
 )
 def test_a_mistake_names_its_field(study, override, message, monkeypatch):
@@ -75,6 +81,30 @@ def test_numbers_names_and_overrides_read_as_people_mean_them(study):
     assert found.agents["a"].revision == "2026-01-01"
 
 
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seeds=[-1]", "seeds.0: should be greater than or equal to 0, not -1"),
+        ("agents.a.harness={agent: a}", "agents.a.harness.evolver: this key is required"),
+    ],
+)
+def test_one_mistake_gets_one_reason(study, override, message):
+    with pytest.raises(UserError) as caught:
+        load(study, [override])
+    assert str(caught.value) == message
+
+
+@pytest.mark.parametrize("text", ["Open drawer #1 first", "Be quick: look", "# Rules", "a\nb"])
+def test_text_in_an_override_arrives_whole(study, text):
+    assert load(study, [f"agents.a.prompt={text}"]).agents["a"].prompt == text
+
+
+def test_text_too_long_for_a_path_is_a_mistake_like_any_other(study):
+    study.write_text(CLEAN.replace("mode: none", f"harness: {'Search first. ' * 30}"))
+    with pytest.raises(UserError, match="harness: cannot read Search first"):
+        open_session(str(study), [], study.parent / "results")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_like_a_clean_one(study, encoding):
     clean = load(study)
@@ -88,6 +118,9 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(study, encoding):
         ("", "is a mapping"),
         ("a: 1\na: 2", "line 2: found duplicate key"),
         ("a:\n\tb: 1", "line 2: .*not tabs"),
+        ("a: Be quick: look", "line 1: .*quote text"),
+        ('a: "C:\\data"', "line 1: .*single quotes"),
+        ("```yaml\na: 1\n```", "line 1: .*Markdown fence"),
         ("a: !!python/name:os.getcwd", "line 1: "),
         ("#" * 300_000, "256 KiB"),
         ("[" * 100_000, "32 deep"),

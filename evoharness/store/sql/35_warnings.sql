@@ -31,7 +31,8 @@ found AS (
     FROM played WHERE turns > 0 AND truncated + refused + unparsable >= 0.1 * turns
     UNION ALL
     SELECT study, benchmark, agent, evolver, 'context', format(
-        '{:.0f}% of episodes ran out of context.', 100 * overflowed
+        '{:.0f}% of episodes ran out of context. The prompt and max_tokens must fit in it together. '
+        || 'If you lengthen the server''s context, redo these runs with --fresh.', 100 * overflowed
     )
     FROM played WHERE overflowed >= 0.1
     UNION ALL
