@@ -15,7 +15,17 @@ from evoharness.core.episode import play
 from evoharness.core.errors import Halt, InfraError, UserError
 from evoharness.core.harness import Harness
 from evoharness.core.identity import derive_seed
-from evoharness.core.records import NO_USAGE, Episode, Observation, Outcome, Reply, Task, Usage
+from evoharness.core.records import (
+    HARNESS_VERBS,
+    NO_USAGE,
+    SUBMIT,
+    Episode,
+    Observation,
+    Outcome,
+    Reply,
+    Task,
+    Usage,
+)
 from evoharness.core.requests import Ask, Embed, Flow, Grade, Request, Step, as_flow
 from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
@@ -139,6 +149,7 @@ class Driver:
         with contained():
             environment = await _call(benchmark, partial(benchmark.open, task), _close)
             try:
+                _check_tools(environment)
                 settings = run.agent.settings
                 flow = play(settings, benchmark, task, environment, harness, run.seed, rollout)
                 return await answer_all(flow, answer)
@@ -178,6 +189,13 @@ async def _call(
     benchmark: Benchmark, work: Callable[[], T], if_late: Callable[[T], None] | None = None
 ) -> T:
     return await in_thread(work, benchmark.timeout_s, if_late) if benchmark.blocking else work()
+
+
+def _check_tools(environment: Environment) -> None:
+    """The episode answers these names itself, so the environment would never see the call."""
+    for tool in environment.tools:
+        if tool.name in (*HARNESS_VERBS, SUBMIT):
+            raise UserError(f"a benchmark's tool cannot be named {tool.name}, which is reserved")
 
 
 def _returned(value: object, cls: type[T], method: str) -> T:

@@ -50,6 +50,7 @@ def study(tmp_path, monkeypatch):
         ('Observation("Done.", done=True)', "'Done.'", r"step\(\) must return an evoharness.Obs"),
         ('finish="stop"', 'finish="length"', "reply.finish should be 'stop', .* not 'length'"),
         ('Retrieval("all")', 'Retrieval("semantic")', "tip.method should be 'all', "),
+        ("def step", "tools = [Tool('commit', '', {})]\n    def step", "cannot be named commit"),
         ("class Games", "class Gaems", "mine.py defines no Games"),
     ],
 )
