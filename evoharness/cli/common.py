@@ -12,6 +12,7 @@ Results = Annotated[
         "--results",
         envvar="EVOHARNESS_RESULTS",
         metavar="DIR",
+        callback=lambda value: value.expanduser(),
         help="The folder that holds the journal and results.duckdb.",
     ),
 ]

@@ -19,7 +19,6 @@ def report(
     """Write a study's report, one offline HTML file, and print its path."""
     from evoharness.report import build
 
-    results = results.expanduser()
     typer.echo(build(results, study and _name(study, results)))
 
 

@@ -44,6 +44,8 @@ def lines(path: Path, offset: int = 0) -> Iterator[bytes]:
         file = path.open("rb")
     except FileNotFoundError:
         return
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
     with file:
         _check_version(path, file.readline(1024))
         file.seek(offset)

@@ -35,6 +35,8 @@ def read_text(path: Path, limit: int) -> str:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     if too_big or len(data) > limit:
         raise UserError(f"{path} is larger than the limit of {limit // 1_000_000} MB")
+    if data[8:12] == b"DUCK" and 0 in data[12:20]:
+        raise UserError(f"{path} is a database. Give the results folder, with its journal.")
     for magic, kind in _BINARY.items():
         if data.startswith(magic):
             raise UserError(f"{path} is {kind}. Save it as plain text, such as CSV.")

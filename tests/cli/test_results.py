@@ -37,6 +37,14 @@ def sql(results, query, format_="json"):
     return cli(results, "sql", query, "--format", format_).stdout
 
 
+def test_a_tilde_in_the_results_folder_is_home_for_an_import_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scores.csv").write_text("agent,task,success\na,t,1\n")
+    cli("~/kept", "import", "scores.csv")
+    assert (tmp_path / "home" / "kept" / "results.duckdb").is_file()
+
+
 def test_every_saved_query_answers_and_is_listed(results):
     listed = json.loads(sql(results, ""))
     assert len(listed) >= 12

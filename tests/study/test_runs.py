@@ -2,6 +2,7 @@
 
 import pytest
 
+from evoharness import connect
 from evoharness.core.errors import UserError
 from evoharness.store.events import EpisodeEnded, PartStarted, Updated
 from evoharness.study.preview import preview
@@ -128,6 +129,19 @@ def test_a_dry_run_tells_new_from_reused_from_changed(study):
     assert found["none", "0"] == ("reused", "0", "")
     assert found["miner", "0"] == ("changed", "11", "evolver.capacity: default → 5")
     assert found["miner", "2"] == ("new", "11", "")
+
+
+def test_an_evolver_whose_agent_cannot_see_the_harness_is_flagged(study):
+    cross(study, "agents.b={model: rules, mode: none}", "seeds=[0]")
+    with connect(study.parent / "results") as db:
+        found = db.execute("SELECT agent, evolver FROM warnings WHERE kind = 'no_harness'")
+        assert found.fetchall() == [("b", "miner")]
+
+
+def test_a_file_in_place_of_the_results_folder_is_a_mistake(study):
+    study.with_name("results").touch()
+    with pytest.raises(UserError, match="Not a directory"):
+        statuses(study)
 
 
 def test_fresh_redoes_only_the_selected_runs_and_keeps_the_old(study):

@@ -7,7 +7,8 @@ arms AS (
         count(*) FILTER (status IN ('pending', 'unfinished')) AS unfinished,
         count(*) FILTER (evolver <> 'none' AND updates > 0 AND edits_accepted = 0) AS idle,
         sum(edits_rejected) AS rejected, sum(planned) AS planned, sum(scored) AS scored,
-        sum(errors) AS errors, sum(dropped) AS dropped, any_value(not_applied) AS not_applied
+        sum(errors) AS errors, sum(dropped) AS dropped, any_value(not_applied) AS not_applied,
+        bool_or(evolver <> 'none' AND (identity ->> '$.agent.mode') = 'none') AS blind
     FROM runs GROUP BY ALL
 ),
 played AS (
@@ -42,6 +43,11 @@ found AS (
     )
     FROM arms WHERE idle > 0
     UNION ALL
+    SELECT
+        study, benchmark, agent, evolver, 'no_harness',
+        'The agent has mode: none, so it never sees what the evolver writes.'
+    FROM arms WHERE blind
+    UNION ALL
     SELECT study, benchmark, agent, evolver, 'errors', format(
         'Episodes left unscored by an error: {}. The view `errors` has the causes.', errors
     )
@@ -59,7 +65,8 @@ found AS (
     FROM arms WHERE unfinished > 0
     UNION ALL
     SELECT study, benchmark, agent, evolver, 'not_applied', format(
-        'Settings that were not applied: {}.', array_to_string(not_applied, ', ')
+        'Settings that were not applied: {}.{}', array_to_string(not_applied, ', '),
+        if(list_contains(not_applied, 'seed'), ' Seeds still set the order of tasks.', '')
     )
     FROM arms WHERE len(not_applied) > 0
     UNION ALL
@@ -73,7 +80,7 @@ SELECT
     study,
     concat_ws(' / ', benchmark, agent, evolver) AS labels,  -- Whom it concerns.
     message,  -- The warning, in a sentence.
-    kind,     -- replies, context, no_edits, errors, dropped, unfinished, not_applied or conditions.
+    kind,     -- replies, context, no_edits, no_harness, errors, dropped, unfinished, not_applied or conditions.
     benchmark, agent, evolver
 FROM found
 ORDER BY study, labels, kind;

@@ -105,6 +105,7 @@ def test_rates_are_percentages_or_fractions(read, content):
         ("agent,rate_pct\na,101", "line 2.*not from 0 to 100"),
         (CLEAN.encode() + b"\xe9,t,1,0", "line 4: not valid utf-8"),
         (b"PK\x03\x04", "workbook"),
+        (b"checksumDUCK@\0\0\0", "Give the results folder"),
         (json.dumps(OBJECTS[0]) + '\n{"agent": ', "line 2 is not JSON"),
         (json.dumps(OBJECTS[0]) + "\n[1]", "line 2 is not a JSON object"),
         ('{"agent": "\\ud800", "task": "t", "success": 1}', "not text"),
