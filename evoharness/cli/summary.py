@@ -16,12 +16,14 @@ _FINAL = """
 """
 _GAINS = f"""
 SELECT benchmark, agent, evolver, phase, split, base_rate, rate, gain, ci_low, ci_high, verdict
-FROM gains WHERE study = $1 AND {_FINAL} ORDER BY benchmark, {_SPLIT_ORDER}, agent, evolver
+FROM gains WHERE study = $1 AND gain IS NOT NULL AND {_FINAL}
+ORDER BY benchmark, {_SPLIT_ORDER}, agent, evolver
 """
 _RATES = f"""
 SELECT benchmark, agent, phase, split, rate, ci_low, ci_high
 FROM rates ANTI JOIN gains USING (study, benchmark, agent)
-WHERE study = $1 AND family = 'all' AND {_FINAL} ORDER BY benchmark, {_SPLIT_ORDER}, agent
+WHERE study = $1 AND family = 'all' AND rate IS NOT NULL AND {_FINAL}
+ORDER BY benchmark, {_SPLIT_ORDER}, agent
 """
 _HELD_OUT = f"""
 WITH arms AS (

@@ -82,7 +82,7 @@ def _frontier(tuner: "Tuner") -> Iterator[Values]:
     success, cost, calls = map(tuner.matrices, ("success", tuner.tune.cost, "calls"))
     front, defaults = tuner.search.front(), tuner.defaults()
     for place, (point, trials) in enumerate(tuner.by_point.items()):
-        row = {
+        row: Values = {
             "point": point,
             "params": trials[0].point.params,
             "place": place,
