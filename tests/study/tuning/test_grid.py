@@ -16,7 +16,8 @@ STUDY = {
     "protocol": {"evolve": {"tasks": 8}},
     "tune": {"agent": "a", "grid": {"max_calls": [0, 1]}},
 }
-POLICY = "policies.p={teacher: a, reward: {call_price: 0.2}, grpo: {updates: 150}}"
+REWARD = "{call_price: 0.2, diversity_updates: 150}"
+POLICY = f"policies.p={{teacher: a, reward: {REWARD}, grpo: {{updates: 150}}}}"
 OF_POLICY = [POLICY, "tune={policy: p, updates: 30, grid: {spam: [0, 1]}}"]
 TEN = str(list(range(1, 11)))
 
