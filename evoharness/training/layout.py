@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from evoharness.core.errors import UserError
 from evoharness.training.job import Training
 from evoharness.training.spec import Lora, PolicySpec
@@ -89,7 +91,8 @@ def shape_of(base: str, revision: str | None) -> Shape | None:
             "head_dim": config["hidden_size"] // heads,
             "tie_word_embeddings": False,
         }
-        return Shape(*(config.get(key) or defaults[key] for key in Shape.__dataclass_fields__))
+        stated = {key: value for key, value in config.items() if value is not None}
+        return TypeAdapter(Shape).validate_python(defaults | stated)
     except Exception:  # The Hub's client has many errors, and loading the model will name the one.
         return None
 

@@ -20,7 +20,7 @@ from evoharness.training.launch import spawn
 from evoharness.training.rollouts import Player
 from evoharness.training.services import Services
 from tests.support import scripted_vllm
-from tests.support.studies import cross, events
+from tests.support.studies import VAULT, cross, events
 from tests.support.tiny_model import CHATML, save_tiny_model
 from tests.support.training import SIZES, job_of, rows, training_study, weights_of
 
@@ -62,9 +62,10 @@ def short(job):
     return replace(job, benchmark=job.benchmark.model_copy(update={"max_steps": 2}))
 
 
-def assert_real_updates(job, tolerance=1e-3):
+def assert_real_updates(job):
     updates = rows(job)[1:]
-    assert all(row["informative"] > 0 and row["sampler_gap"] < tolerance for row in updates)
+    assert all(row["informative"] > 0 and row["grad_norm"] > 0 for row in updates)
+    assert all(row["sampler_gap"] < 1e-3 for row in updates)
     assert all(row["reference_gap"] > 10 * row["sampler_gap"] for row in updates[1:])
     base = network.load(network.base_of(job)).state_dict()
     tuned, trained = weights_of(job.folder("sft") / "best"), weights_of(job.folder() / "last")
@@ -140,13 +141,25 @@ def test_sharded_ranks_send_their_weights_to_a_scripted_vllm(tmp_path):
 
 @pytest.mark.slow
 def test_smollm2_goes_through_lora_sft_and_a_grpo_update(tmp_path):
-    policy = TINY | {
-        "base": "HuggingFaceTB/SmolLM2-135M-Instruct",
-        "sft": {"epochs": 0.15, "batch": 1, "learning_rate": 1e-3, "lora": LORA},
-        "grpo": {"updates": 1, "tasks": 1, "group": 2, "reply_tokens": 24, "val_tasks": 1},
-    }
+    lora = {"rank": 8, "alpha": 16}
+    # Six steps of SFT teach it to end a reply. Until then all are cut off, and score the same.
+    sft = {"epochs": 0.5, "batch": 1, "learning_rate": 2e-3, "lora": lora}
+    grpo = {"updates": 1, "tasks": 1, "group": 2, "reply_tokens": 48, "val_tasks": 1}
+    grpo |= {"learning_rate": 1e-4, "kl": 0, "lora": lora}
+    policy = TINY | {"base": "HuggingFaceTB/SmolLM2-135M-Instruct", "sft": sft, "grpo": grpo}
     job = job_of(training_study(tmp_path, policy, max_steps=9))
     job.run("sft")
     short(job).run()
     assert rows(job)[1]["examples"] == 4
     assert_real_updates(job)
+
+
+def test_a_benchmark_with_tools_that_blocks_can_be_trained_on(tmp_path):
+    path = tiny_study(tmp_path, sft=None, teacher=None, evolver=None, context="accumulated")
+    vault = f"benchmarks={{vault: {{kind: '{VAULT}', max_steps: 2}}}}"
+    job = job_of(path, vault, "policies.p.grpo.updates=1")
+    assert job.benchmark.blocking
+    job.run()
+    (_, update) = rows(job)
+    assert (update["episodes"], update["steps"]) == (3, 2)
+    assert update["sampler_gap"] < 1e-3

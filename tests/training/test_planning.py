@@ -28,7 +28,7 @@ def ids(path, *overrides, seed=0):
         ("policies.p.reward.call_price=0.5", True, False),
         ("policies.p.grpo.updates=3", True, False),
         ("benchmarks.household.sizes.val=5", True, False),
-        ("policies.p.sft.epochs=3", False, False),
+        ("policies.p.sft.epochs=5", False, False),
         ("policies.p.mode=always_on", False, False),
         ("agents.teacher.model=rules", False, False),
         ("evolvers.bank.capacity=5", False, False),
@@ -155,3 +155,15 @@ def test_only_the_policies_of_selected_cells_are_trained(tmp_path):
     policies.train(started, "demos")
     collected = [policies.planned(started.plan, "p", seed).training.demos for seed in (0, 1)]
     assert [path.exists() for path in collected] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("words", "parameters"), [("100", 23_680), ("100.0", 23_680), ('"N/A"', None), ("NaN", None)]
+)
+def test_a_shape_is_read_from_a_folder_or_left_unknown(tmp_path, words, parameters):
+    (tmp_path / "config.json").write_text(
+        f'{{"vocab_size": {words}, "hidden_size": 32, "intermediate_size": 64, "head_dim": null, '
+        '"num_hidden_layers": 2, "num_attention_heads": 2, "tie_word_embeddings": true}'
+    )
+    shape = layout.shape_of(str(tmp_path), None)
+    assert (shape and shape.parameters()) == parameters

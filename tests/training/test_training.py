@@ -12,11 +12,19 @@ import pytest
 import torch
 
 from evoharness.analysis.database import connect
+from evoharness.core.components import Evolver
+from evoharness.core.edits import Edit
 from evoharness.core.errors import Halt, UserError
+from evoharness.core.harness import Harness
+from evoharness.core.requests import Attempt
+from evoharness.core.settings import ModelSpec
+from evoharness.store import journal
 from evoharness.store.events import EpisodeEnded
 from evoharness.study import policies
+from evoharness.study.budget import Budget, spent_by
 from evoharness.training import checkpoints
 from evoharness.training.errors import Diverged
+from evolvers.skillrl import SkillRL
 from tests.support.server import ScriptedServer
 from tests.support.studies import command, cross, events, evoharness, scripted, session
 from tests.support.training import GRPO, job_of, rows, training_study, weights_of
@@ -284,3 +292,39 @@ def test_the_node_check_passes_on_two_sharded_cpu_processes_in_bf16(tmp_path):
     assert done.stderr.count("ok: ") == 4
     measured = json.loads((tmp_path / "results" / "smoke-gpu.json").read_text())
     assert f"seconds per update: {measured['seconds_per_update']:.1f}" in done.stdout
+
+
+class Retrier(Evolver):
+    """For tests: it notes how many turns another try at the first task took."""
+
+    def evolve(self, harness, batch):
+        again = yield Attempt(batch[0].task, Harness())
+        return [Edit("add", kind="retry", text=f"{again.harness} {len(again.turns)}")]
+
+
+def test_an_evolvers_extra_attempts_are_played_and_never_trained_on(copied):
+    job = replace(job_of(copied, "policies.p.grpo.updates=1"), evolver=Retrier())
+    (entry,) = job.run().harness.of_kind("retry")
+    assert entry.text == f"{Harness().id} 12"
+    assert rows(job)[1]["examples"] == 8
+
+
+def test_the_budget_covers_the_evolver(copied):
+    with ScriptedServer(lambda body: '{"skills": []}') as server:
+        model = ModelSpec(**scripted(server))
+        job = job_of(copied, "policies.p.grpo.updates=1")
+        job = replace(job, evolver=SkillRL(), evolver_model=model, study="paid")
+        with pytest.raises(Halt, match="budget_usd"):
+            replace(job, budget=Budget(1e-6, 0)).run()
+        assert server.count == 0
+        replace(job, budget=(budget := Budget(5, 0))).run()
+    assert 0 < budget.spent == pytest.approx(spent_by("paid", job.results))
+
+
+def test_a_policy_can_teach_another(copied):
+    pupil = "policies.q={teacher: trained, demos: {tasks: 6}, grpo: null}"
+    started = session(copied, pupil)
+    policies.train(started, "demos")
+    job = policies.planned(started.plan, "q", 0).training
+    taught = [event.episode for event in journal.read(job.demos, {EpisodeEnded})]
+    assert [episode.usage.output_tokens > 0 for episode in taught] == [True] * 6
