@@ -90,7 +90,9 @@ def test_the_yaml_to_paste_gives_the_point_back(tmp_path, overrides, params):
     ((section, entries),) = YAML(typ="safe").load(grid.as_yaml(study, point)).items()
     ((name, keys),) = entries.items()
     original = getattr(study, section)[name]
-    pasted = type(original).model_validate(original.model_dump(exclude_unset=True) | keys)
+    written = original.model_dump(exclude_unset=True)
+    merged = {k: written[k] | v if isinstance(v, dict) else v for k, v in keys.items()}
+    pasted = type(original).model_validate(written | merged)
     at = grid.policy_at(original, point, None) if overrides else grid.agent_at(original, point)
     assert pasted == at != original
 
