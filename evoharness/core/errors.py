@@ -15,6 +15,10 @@ class Outage(InfraError):
     """An endpoint is down for every task, so the error does not count against this one."""
 
 
+class SuspectedOutage(Outage):
+    """Every call is failing, but in a way that its task could also cause."""
+
+
 class Halt(Exception):
     """Going on is pointless (a bad key, a spent quota or budget). The study stops and exits 1."""
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from evoharness.core.errors import Halt, InfraError, Outage
+from evoharness.core.errors import Halt, InfraError, Outage, SuspectedOutage
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class Retrier:
             except Transient as fault:
                 message = f"{self._name}: {fault} (attempt {tries})"
                 if self._dead:
-                    raise Outage(message) from None
+                    raise (Outage if fault.general else SuspectedOutage)(message) from None
                 again = attempt in self._failing
                 self._failing.add(attempt)
                 if tries > self._retries:
@@ -110,7 +110,7 @@ class Retrier:
     def rejection(self, message: str) -> InfraError:
         """The error for a request not worth repeating. If all meet it, a setting is at fault."""
         if len(self._failing) >= _WITNESSES:
-            return Outage(message)
+            return SuspectedOutage(message)
         self._failing.add(object())
         return InfraError(message)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evoharness.core.edits import Edit
-from evoharness.core.errors import InfraError, Outage, UserError
+from evoharness.core.errors import InfraError, Outage, SuspectedOutage, UserError
 from evoharness.core.harness import Harness
 from evoharness.core.identity import derive_seed, digest
-from evoharness.core.records import Episode, Stop, Task
+from evoharness.core.records import Episode, Stop
 from evoharness.core.requests import Ask, Attempt, Embed, Request
 from evoharness.core.update import disclosed, update
 from evoharness.store.events import EpisodeEnded, HarnessSaved, PartStarted, Updated
@@ -104,7 +104,7 @@ class _Pass:
                 async with self.driver.slots.hold(rank):
                     if self.errors_in_a_row >= PATIENCE:
                         return
-                    await self._play(part, position, self.tasks[position], harness)
+                    await self._play(part, position, positions, harness)
 
         left = [position for position in positions if position not in part.settled]
         queue = iter(left)
@@ -112,7 +112,10 @@ class _Pass:
             for _ in range(min(len(left), self.driver.setting.concurrency)):
                 group.create_task(work(queue))
 
-    async def _play(self, part: Part, position: int, task: Task, harness: Harness) -> None:
+    async def _play(
+        self, part: Part, position: int, peers: Sequence[int], harness: Harness
+    ) -> None:
+        task = self.tasks[position]
         episode_id, began = digest(self.id, task.id), time.monotonic()
         bill = Bill(part.tape, episode_id, "agent")
         judge = Bill(part.tape, episode_id, "judge", derive_seed(self.run.seed, task.id))
@@ -122,7 +125,7 @@ class _Pass:
             self.errors_in_a_row = 0
         except InfraError as error:
             episode = Episode(task, harness.id, Stop.ERROR, error=str(error)[:2000])
-            outage = isinstance(error, Outage)
+            outage = _is_outage(error, part, position, peers)
             dropped = not outage and part.strikes[position] + 1 >= STRIKES
             self.problem = f"{task.id}: {episode.error}"
             self.errors_in_a_row += 1
@@ -176,3 +179,11 @@ class _Pass:
             Updated(number, harness.id, after.id, tuple(edits), usage, bill.calls, attempts),
         )
         return after
+
+
+def _is_outage(error: InfraError, part: Part, position: int, peers: Sequence[int]) -> bool:
+    """Once only tasks that always fail are left, every call fails, just as in an outage."""
+    if isinstance(error, SuspectedOutage):
+        left = sum(peer not in part.settled for peer in peers)
+        return not part.strikes[position] and left > max(1, len(peers) // 4)
+    return isinstance(error, Outage)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from evoharness.core.errors import Halt, InfraError, Outage, UserError
+from evoharness.core.errors import Halt, InfraError, Outage, SuspectedOutage, UserError
 from evoharness.core.records import Message, Tool, Usage
 from evoharness.core.requests import Ask
 from evoharness.core.settings import Price
@@ -168,7 +168,7 @@ def test_a_rejected_request_is_not_repeated(server, at, status):
 def test_a_setting_that_fails_every_task_is_not_blamed_on_them_all(server, at):
     server.script = in_turn(error(400, "Unknown field"))
     errors = ask_all([HELLO] * 10, **at, concurrency=1)
-    assert [type(e) for e in errors] == [InfraError] * 4 + [Outage] * 6
+    assert [type(e) for e in errors] == [InfraError] * 4 + [SuspectedOutage] * 6
 
 
 def test_the_usual_key_goes_to_another_server_only_when_named(provider, server, at, monkeypatch):

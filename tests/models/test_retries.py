@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from evoharness.core.errors import InfraError, Outage
+from evoharness.core.errors import InfraError, SuspectedOutage
 from evoharness.core.requests import Ask
 from evoharness.models import retries
 from tests.support.asking import HELLO, ask_all, ask_one, with_model
@@ -83,7 +83,7 @@ def test_a_dead_endpoint_gets_one_attempt_a_call_until_it_revives():
         await many(model, 8)
         before = server.count
         errors = await many(model, 20)
-        assert ({type(error) for error in errors}, server.count - before) == ({Outage}, 20)
+        assert ({type(error) for error in errors}, server.count - before) == ({SuspectedOutage}, 20)
         server.script = in_turn("Back.", SERVER_ERROR, "Retried.")
         return [(await model.reply(HELLO)).text for _ in range(2)]
 

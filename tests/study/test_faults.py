@@ -95,6 +95,13 @@ def test_an_error_pauses_evolution_and_the_third_drops_its_task(tmp_path):
     assert len(events(tmp_path, Updated)) == 2
 
 
+def test_a_task_that_fails_in_every_run_is_not_taken_for_an_outage(tmp_path):
+    with ScriptedServer(Failing(faults.SERVER_ERROR)) as server:
+        study = vault_study(tmp_path, server, seeds=list(range(12)), concurrency=1)
+        assert [len(cross(study).unfinished) for _ in range(3)] == [12, 12, 0]
+    assert len(record(tmp_path)) == 12 * 3
+
+
 def test_a_dead_endpoint_stops_no_other_agent_and_drops_no_task(tmp_path):
     with ScriptedServer(open_vault) as server, socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
