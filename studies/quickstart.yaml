@@ -5,7 +5,6 @@ benchmarks:
 agents:
   asks: {model: rules, mode: inline}      # spends a step on each harness call
   told: {model: rules, mode: always_on}   # is shown the harness on every turn
-  ignores: {model: rules, mode: none}     # never sees it, so it cannot benefit
 evolvers:
   miner: {method: miner}
   forgetful: {method: miner, capacity: 8}

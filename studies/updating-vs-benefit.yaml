@@ -18,6 +18,14 @@ benchmarks:
     max_steps: 600
     feedback: full
     protocol: {evolve: {split: train, batch: 30}}
+    evolvers:   # Only here does the paper also open the prompt and the memory.
+      opus: &open {layers: [skills, prompt, memory]}
+      sonnet: *open
+      haiku: *open
+      qwen3-235b: *open
+      qwen3-32b: *open
+      gpt-oss-120b: *open
+      qwen3.5-9b: *open
   skillsbench:
     data: ~/.cache/skillsbench
     splits: {train: 1}
@@ -41,8 +49,6 @@ evolvers:
     method: editor
     model: anthropic/claude-opus-4-6
     max_tokens: 16384
-    # On MCP-Atlas the paper also opens the prompt and the memory. To match it, add those two here
-    # and run with: name=updating-vs-benefit-mcp --only benchmark=mcp_atlas
     layers: [skills]
   sonnet: {<<: *editor, model: anthropic/claude-sonnet-4-6}
   haiku: {<<: *editor, model: anthropic/claude-haiku-4-5}

@@ -1,14 +1,17 @@
 """Finds and loads the transformers checkpoint that `hf/NAME` stands for."""
 
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from evoharness.core.errors import UserError, require
 
 # transformers imports lazily and builds models under global switches, so one thread loads at once.
 _LOADING = threading.Lock()
+_SAMPLED_BYTES = 2**24
 
 
 def locate(name: str) -> str:
@@ -25,6 +28,23 @@ def locate(name: str) -> str:
     if not any((folder / file).is_file() for file in ("config.json", "adapter_config.json")):
         raise UserError(f"model: {folder} is not a folder with a config.json")
     return str(folder)
+
+
+def folder_identity(folder: Path) -> list[tuple[str, int, int]]:
+    """Each file's name, size and two ends. Reading all of the weights would take minutes."""
+    files = {path: path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
+    return [
+        (path.name, stat.st_size, _ends(path, stat.st_size, stat.st_mtime_ns))
+        for path, stat in files.items()
+    ]
+
+
+@cache
+def _ends(path: Path, size: int, modified: int) -> int:
+    with path.open("rb") as file:
+        start = file.read(_SAMPLED_BYTES)
+        file.seek(max(size - _SAMPLED_BYTES, 0))
+        return zlib.crc32(start + file.read())
 
 
 @contextmanager

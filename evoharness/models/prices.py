@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 
+from evoharness.core.components import Model
 from evoharness.core.records import Reply, Usage
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec, Price
@@ -57,8 +58,9 @@ def cost(price: Price | None, usage: Usage) -> float | None:
     ) / 1e6
 
 
-def priced(spec: ModelSpec, reply: Reply) -> Reply:
-    """Fill in the cost, so that a plug-in need only count tokens, or may give its own figure."""
+async def priced(model: Model, ask: Ask) -> Reply:
+    """A reply with its cost, so that a plug-in need only count tokens, or may give its own."""
+    spec, reply = model.spec, await model.reply(ask)
     if reply.usage.cost_usd != 0:
         return reply
     return replace(reply, usage=replace(reply.usage, cost_usd=cost(price_of(spec), reply.usage)))

@@ -1,13 +1,21 @@
 """Paid replies, journalled so that none is bought twice."""
 
 import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from pydantic_core import to_json
 
 from evoharness.core.records import Reply
 from evoharness.core.requests import Ask
 from evoharness.store import journal
-from evoharness.store.events import Replied
+from evoharness.store.events import Replied, Role
+
+
+class Purse(Protocol):
+    async def reserve(self, ceiling: float) -> None: ...
+
+    def settle(self, ceiling: float, cost: float) -> None: ...
 
 
 class Tape:
@@ -25,8 +33,27 @@ class Tape:
     def find(self, key: str) -> Reply | None:
         return self._replies.get(key.rpartition("/")[0], {}).get(key)
 
-    def write(self, event: Replied) -> None:
-        self._writer.append(event)
+    async def buy(
+        self,
+        call: Callable[[], Awaitable[Reply]],
+        key: str,
+        role: Role,
+        study: str,
+        budget: Purse | None,
+        ceiling: float,
+    ) -> Reply:
+        """Make a call that costs `ceiling` at most, within the budget, and journal its reply."""
+        cost = 0.0
+        if budget:
+            await budget.reserve(ceiling)
+        try:
+            event = Replied.of(key, role, await call(), study, ceiling)
+            cost = event.charge
+            self._writer.append(event)
+            return event.reply
+        finally:
+            if budget:
+                budget.settle(ceiling, cost)
 
     def remember(self, event: Replied) -> None:
         """Offer a reply from an earlier start."""

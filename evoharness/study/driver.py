@@ -29,7 +29,7 @@ from evoharness.core.records import (
 from evoharness.core.requests import Ask, Embed, Flow, Grade, Request, Step, as_flow
 from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
-from evoharness.store.events import Replied, Role
+from evoharness.store.events import Role
 from evoharness.store.tape import Tape
 from evoharness.study.budget import Budget
 from evoharness.study.runs import Run
@@ -96,20 +96,9 @@ class Driver:
         return reply
 
     async def _buy(self, model: Model, ask: Ask, key: str, bill: Bill) -> Reply:
-        cost = ceiling = 0.0
-        if self._budget:
-            ceiling = prices.ceiling(model.spec, ask)
-            await self._budget.reserve(ceiling)
-        try:
-            reply = await model.reply(ask)
-            reply = prices.priced(model.spec, reply)
-            event = Replied.of(key, bill.role, reply, self.setting.study, ceiling)
-            cost = event.charge
-            bill.tape.write(event)
-            return event.reply
-        finally:
-            if self._budget:
-                self._budget.settle(ceiling, cost)
+        ceiling = prices.ceiling(model.spec, ask) if self._budget else 0.0
+        call, study = partial(prices.priced, model, ask), self.setting.study
+        return await bill.tape.buy(call, key, bill.role, study, self._budget, ceiling)
 
     async def embed(self, request: Embed) -> list[list[float]]:
         return await in_thread(partial(self._embedder.embed, request.model, request.texts), None)

@@ -103,7 +103,8 @@ def _anchor_paths(tree: dict[str, Any], folder: Path) -> None:
         elif isinstance(value, str) and value != "empty":
             plug_in = key in ("kind", "method", "model") and ".py:" in value
             file = value.rpartition(":")[0] if plug_in else value
-            if (plug_in or key in ("data", "harness")) and _exists(folder / file):
+            is_base = key == "base" and value.startswith(".")  # Without the dot, a Hub name.
+            if (plug_in or is_base or key in ("data", "harness")) and _exists(folder / file):
                 tree[key] = str(folder.absolute() / value)
 
 

@@ -57,14 +57,13 @@ class Plan:
                 self.benchmarks[label] = benchmark.build(label)
             if judge := self.benchmarks[label].judge_model():
                 self.check_model(judge, f"benchmarks.{label}.judge")
-        for label, spec in study.evolvers.items():
-            with field(f"evolvers.{label}"):
-                evolver, model = spec.build(label)
-                self.methods[label] = Method(evolver, model) if evolver else None
-                if evolver:
-                    evolver.check()
-            if model:
-                self.check_model(model, f"evolvers.{label}")
+        for label in study.evolvers:
+            self.methods[label] = self._method(label, {}, f"evolvers.{label}")
+        self._own_methods = {
+            (name, label): self._method(label, changes, f"benchmarks.{name}.evolvers.{label}")
+            for name, benchmark in study.benchmarks.items()
+            for label, changes in benchmark.evolvers.items()
+        }
         self._pairs = self._cross()
         with field("--only"):
             self._only = self._selection(only)
@@ -86,6 +85,10 @@ class Plan:
         if found and not any(planned.selected for planned in found):
             raise UserError("--only: the cross has no such cell")
         return found
+
+    def method(self, label: str, benchmark: str) -> Method | None:
+        """An evolver, with the settings that it has on this benchmark."""
+        return self._own_methods.get((benchmark, label), self.methods[label])
 
     def tasks(self, benchmark: str, split: Split, count: int | None = None) -> tuple[Task, ...]:
         """A split, or a fixed sample of it. A larger sample holds every smaller one."""
@@ -195,6 +198,18 @@ class Plan:
                     "part of a run's id, so set a revision that tells the two apart"
                 )
 
+    def _method(self, label: str, changes: Mapping[str, object], where: str) -> Method | None:
+        with field(where):
+            spec = self.study.evolvers[choose(label, list(self.study.evolvers), "evolver")]
+            if "method" in changes:
+                raise UserError("method: a label stands for one method on every benchmark")
+            evolver, model = spec.model_copy(update=changes).build(label)
+            if evolver:
+                evolver.check()
+        if model:
+            self.check_model(model, where)
+        return Method(evolver, model) if evolver else None
+
     def _cross(self) -> list[tuple[str, str]]:
         agents, evolvers = list(self.study.agents), list(self.methods)
         with field("anchors"):
@@ -220,8 +235,10 @@ class Plan:
         known = ([*self.benchmarks], [*self.study.agents], [*self.methods], seeds)
         labels = dict(zip(_AXES, known, strict=True))
         chosen: dict[str, set[str]] = {}
+        axis = ""
         for pair in filter(None, only.split(",")):
-            axis, _, value = (text.strip() for text in pair.partition("="))
+            named, equals, value = (text.strip() for text in pair.partition("="))
+            axis, value = (named, value) if equals else (axis, named)  # As in seed=0,1.
             if axis not in labels:
                 raise UserError(f"{pair!r} should read AXIS=LABEL, with one of {', '.join(_AXES)}")
             chosen.setdefault(axis, set()).add(choose(value, labels[axis], axis))
@@ -232,7 +249,7 @@ class Plan:
     ) -> Planned:
         names = dict(zip(_AXES, (benchmark, label, evolver, str(seed)), strict=True))
         selected = all(names[axis] in values for axis, values in self._only.items())
-        stages, method = self.stages(benchmark), self.methods[evolver]
+        stages, method = self.stages(benchmark), self.method(evolver, benchmark)
         if method and stages[0].phase != "evolve":
             raise UserError(f"protocol.evolve: {evolver} has nothing to evolve on in {benchmark}")
         agent, built = self.agent(label, benchmark, seed, seen), self.benchmarks[benchmark]

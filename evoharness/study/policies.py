@@ -174,7 +174,9 @@ def _plan(plan: "Plan", policy: PolicySpec, name: str, seed: int) -> Planned:
     if policy.benchmark is None and len(labels) > 1:
         raise UserError(f"benchmark: name the one to train on, of {', '.join(labels)}")
     label = choose(policy.benchmark or labels[0], labels, "benchmark")
-    method = plan.methods[choose(policy.evolver or "none", list(plan.methods), "evolver")]
+    method = plan.method(choose(policy.evolver or "none", list(plan.methods), "evolver"), label)
+    if policy.grpo and method and method.model and method.model.serve:
+        raise UserError("evolver: GRPO starts no server for it; give its model a base_url")
     train = plan.tasks(label, "train")
     layout.check(policy)
     demos, after = _demos(plan, policy, name, label, method, seed)

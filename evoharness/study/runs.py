@@ -12,8 +12,10 @@ from evoharness.core.identity import derive_seed, digest
 from evoharness.core.records import Split, Task
 from evoharness.core.settings import AgentSettings, ModelSpec
 from evoharness.core.templates import prompts_digest
+from evoharness.models.pretrained import folder_identity, locate
 from evoharness.store import journal
 from evoharness.store.events import PartRef, Phase
+from evoharness.store.secrets import without_secrets
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,12 @@ def model_identity(spec: ModelSpec) -> dict[str, Any]:
     found = spec.identity() | {"provider": registry.behaviour(registry.model_class(spec.model))}
     if ".py:" in spec.model:  # Its source stands for it, wherever the file lies.
         del found["model"]
+    elif spec.model.startswith("hf/"):
+        source = Path(locate(spec.model.removeprefix("hf/")))
+        if source.is_absolute():
+            found["model"] = f"hf/{digest(folder_identity(source))}"
+    if spec.serve and (spec.serve.args or spec.serve.command):  # They can quantise, or cut context.
+        found["serve"] = without_secrets([[*(spec.serve.command or ())], [*spec.serve.args]])
     return found
 
 

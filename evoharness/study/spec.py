@@ -77,6 +77,8 @@ class BenchmarkSpec(Settings):
     """Left out, it is the label."""
     protocol: Protocol | None = None
     """In place of the study's."""
+    evolvers: dict[Label, dict[str, Any]] = Field(default_factory=dict)
+    """By evolver, the settings that differ on this benchmark."""
 
     def build(self, label: str) -> Benchmark:
         return registry.benchmark_class(self.kind or label).model_validate(self.model_extra)

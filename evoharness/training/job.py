@@ -1,13 +1,11 @@
 """One training: a policy and a seed, with all that it needs. It pickles, and loads no torch."""
 
-import os
 import time
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from evoharness.core import episode
 from evoharness.core.components import Benchmark, Evolver
@@ -16,7 +14,9 @@ from evoharness.core.identity import digest
 from evoharness.core.records import Task
 from evoharness.core.settings import ModelSpec
 from evoharness.core.templates import prompts_digest
+from evoharness.models.pretrained import folder_identity
 from evoharness.store.journal import Busy, Writer
+from evoharness.store.tape import Purse
 from evoharness.training import checkpoints
 from evoharness.training.checkpoints import Checkpoint
 from evoharness.training.errors import Diverged
@@ -26,15 +26,8 @@ from evoharness.training.spec import NANO, PolicySpec
 VERSION = 1
 """Raised whenever the same recipe would give other weights."""
 _DIVERGED = "diverged.txt"
-_SAMPLED_BYTES = 2**24
 
 Stage = Literal["sft", "grpo"]
-
-
-class Budget(Protocol):
-    async def reserve(self, ceiling: float) -> None: ...
-
-    def settle(self, ceiling: float, cost: float) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -55,7 +48,7 @@ class Training:
     """What stands for the `base`, `benchmark`, `demos` and `evolver` in this job's ids."""
     name: str = "policy"
     study: str = ""
-    budget: Budget | None = None
+    budget: Purse | None = None
     """Pays for the evolver and the judge."""
 
     @cached_property
@@ -131,17 +124,10 @@ class Training:
 
 
 def base_identity(policy: PolicySpec) -> list[Any]:
-    """A Hub name with its revision. A folder is named by its files' sizes and two ends."""
+    """A Hub name with its revision, or a folder's content."""
     if policy.base == NANO or not Path(found := hub_or_folder(policy.base)).is_absolute():
         return [policy.base, policy.revision]
-    files = []
-    for path in sorted(path for path in Path(found).iterdir() if path.is_file()):
-        with path.open("rb") as file:
-            sample = file.read(_SAMPLED_BYTES)
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(size - _SAMPLED_BYTES, 0))
-            files.append([path.name, size, zlib.crc32(sample + file.read())])
-    return files
+    return folder_identity(Path(found))
 
 
 def hub_or_folder(base: str) -> str:

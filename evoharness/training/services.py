@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from evoharness.core import registry
@@ -65,16 +65,6 @@ class Services:
     async def _buy(self, role: Role, spec: ModelSpec, ask: Ask, key: str) -> Reply:
         if role not in self._models:
             self._models[role] = registry.model_class(spec.model)(spec)
-        budget, cost = self._job.budget, 0.0
-        ceiling = prices.ceiling(spec, ask) if budget else 0.0
-        if budget:
-            await budget.reserve(ceiling)
-        try:
-            reply = prices.priced(spec, await self._models[role].reply(ask))
-            event = Replied.of(key, role, reply, self._job.study, ceiling)
-            cost = event.charge
-            self._tape.write(event)
-            return event.reply
-        finally:
-            if budget:
-                budget.settle(ceiling, cost)
+        job, call = self._job, partial(prices.priced, self._models[role], ask)
+        ceiling = prices.ceiling(spec, ask) if job.budget else 0.0
+        return await self._tape.buy(call, key, role, job.study, job.budget, ceiling)

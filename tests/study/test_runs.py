@@ -112,6 +112,29 @@ def test_a_plug_ins_source_is_part_of_the_id_but_its_path_is_not(study):
     assert found[0] == found[1] != found[2]
 
 
+def test_a_models_folder_counts_by_its_content_and_a_server_by_its_arguments(study):
+    pytest.importorskip("transformers")
+    found = []
+    for name, weights in [("one", "a"), ("two", "a"), ("three", "b")]:
+        (folder := study.with_name(name)).mkdir()
+        (folder / "config.json").write_text("{}")
+        (folder / "model.safetensors").write_text(weights)
+        found.append(ids(study, f"agents.a.model=hf/{folder}"))
+    for serve in ["{gpus: 1}", "{gpus: 2}", "{args: [--quantization, fp8]}"]:
+        found.append(ids(study, f"agents.a={{model: openai/m, serve: {serve}}}"))
+    assert found[0] == found[1] != found[2]
+    assert found[3] == found[4] != found[5]
+
+
+def test_a_benchmark_can_change_an_evolvers_settings(study):
+    other = "benchmarks.other={kind: household, evolvers: {miner: {capacity: 5}}}"
+    chosen = session(study, other, only="evolver=miner,seed=0,1").cells
+    capacities = [(p.cell.benchmark, p.run.method.evolver.capacity) for p in chosen if p.selected]
+    assert capacities == [("household", 80)] * 2 + [("other", 5)] * 2
+    with pytest.raises(UserError, match=r"benchmarks\.other\.evolvers\.miner\.size: unknown"):
+        session(study, other.replace("capacity", "size"))
+
+
 def test_agents_that_differ_only_in_their_url_need_a_revision(study):
     agents = [
         f"agents.{n}={{model: openai/m, base_url: 'http://127.0.0.1:{n}/v1'}}" for n in (1, 2)

@@ -32,11 +32,11 @@ class Tuner:
     def __init__(self, plan: Plan, tune: Tune) -> None:
         self._plan, self.study, self.tune = plan, plan.written, tune
         self._policy = self.study.policies[tune.policy] if tune.policy else None
-        self._method = plan.methods[tune.evolver or BASELINE]
         self.margin = tune.margin or self.study.margin
         self.seeds = tune.seeds or self.study.seeds
         with field("tune"):
             self.benchmark, self._stages = self._place()
+        self._method = plan.method(tune.evolver or BASELINE, self.benchmark)
         reward = self._policy.reward if self._policy else Reward()
         self.prices = {p.label: grid.reward_at(reward, p) for p in grid.prices_of(tune)}
         self._records = rows.Records(self.study.name, plan.results)
@@ -104,8 +104,9 @@ class Tuner:
             raise UserError(f"benchmark: name the one to tune on, of {', '.join(labels)}")
         label = choose(named or labels[0], labels, "benchmark")
         val = Stage.of("evaluate", "val", plan.tasks(label, "val", self.tune.tasks))
-        stages = [s for s in plan.stages(label) if self._method and s.phase == "evolve"]
-        if self._method and not stages:
+        evolves = plan.method(self.tune.evolver or BASELINE, label) is not None
+        stages = [s for s in plan.stages(label) if evolves and s.phase == "evolve"]
+        if evolves and not stages:
             raise UserError("evolver: there is no protocol.evolve for it to evolve on")
         if stages and not set(stages[0].tasks).isdisjoint(val.tasks):
             raise UserError("evolver: it would be fed the tasks of val that score the trials")
