@@ -66,7 +66,7 @@ found AS (
     UNION ALL
     SELECT study, benchmark, agent, evolver, 'not_applied', format(
         'Settings that were not applied: {}.{}', array_to_string(not_applied, ', '),
-        if(list_contains(not_applied, 'seed'), ' Seeds still set the order of tasks.', '')
+        CASE WHEN list_contains(not_applied, 'seed') THEN ' Seeds still set the order of tasks.' ELSE '' END
     )
     FROM arms WHERE len(not_applied) > 0
     UNION ALL
