@@ -57,7 +57,8 @@ lint: $(call extras,$(TESTED) ray) ## Run ruff, mypy and the import rules
 
 bench: $(call extras,$(TESTED) alfworld) ## Measure speed and memory [BENCH=engine]
 	@failed=0; for file in tests/perf/bench_$(or $(BENCH),*).py; do \
-		echo "== $$file"; $(BIN)/python -m tests.perf.$$(basename $$file .py) || failed=1; \
+		echo "== $$file"; \
+		OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.perf.$$(basename $$file .py) || failed=1; \
 	done; exit $$failed
 
 check-benchmarks: $(call extras,dev swebench mcp) ## Check grading on real tasks: DATA=dir

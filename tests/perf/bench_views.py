@@ -83,9 +83,9 @@ def main(episodes):
                 [(rows,)] = db.execute(f"CREATE TEMP TABLE answer AS {query}").fetchall()
                 wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
                 db.execute("DROP TABLE answer")
-                slowest = max(slowest, min(wall, cpu))  # On a busy machine, the clock is unfair.
+                slowest = max(slowest, wall)
                 print(f"{view:<22}{rows:>10,}{wall:8.2f}{cpu:8.2f}", flush=True)
-    print(f"slowest, by the lesser of the two: {slowest:.2f} s, against a limit of {LIMIT_SECONDS}")
+    print(f"slowest: {slowest:.2f} s, against a limit of {LIMIT_SECONDS}")
     return slowest < LIMIT_SECONDS
 
 

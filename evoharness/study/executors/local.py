@@ -14,6 +14,9 @@ from evoharness.study.executors.base import Executor, Lost, Parcel, cores
 from evoharness.study.executors.spec import ExecutorSpec
 from evoharness.study.waiting import Slots
 
+# NumPy would start a thread for every core in every worker, and they spin while they wait.
+_ONE_CORE = {"OPENBLAS_NUM_THREADS": "1"}
+
 
 class Local(Executor):
     def __init__(self, spec: ExecutorSpec) -> None:
@@ -37,7 +40,7 @@ class Local(Executor):
 
     async def _on_a_core(self, parcel: Parcel) -> bytes:
         async with self._cores.hold(0):
-            worker = self._idle.pop() if self._idle else _Worker({})
+            worker = self._idle.pop() if self._idle else _Worker(_ONE_CORE)
             outcome = await worker.open(parcel)
             self._idle.append(worker)
             return outcome
