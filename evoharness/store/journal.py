@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
 from evoharness.core.errors import Halt, UserError
-from evoharness.store.events import Event
+from evoharness.store.events import Event, StudyStarted
 from evoharness.store.secrets import redact
 
 VERSION = 1
@@ -60,6 +60,15 @@ def read(path: Path, only: Collection[type[Event]] | None = None) -> Iterator[Ev
     for number, line in enumerate(lines(path), 1):
         if number > 1 and (event := decode(line, f"{path}, line {number}", only)):
             yield event
+
+
+def study_starts(results: Path, only: str = "") -> dict[str, list[StudyStarted]]:
+    """Each study's maps, or only one study's, oldest first."""
+    found: dict[str, list[StudyStarted]] = {}
+    events = (event for file in files(results, f"studies/{only}") for event in read(file))
+    for start in sorted((e for e in events if isinstance(e, StudyStarted)), key=lambda e: e.time):
+        found.setdefault(start.study, []).append(start)
+    return found
 
 
 def decode(line: bytes, where: str, only: Collection[type[Event]] | None = None) -> Event | None:

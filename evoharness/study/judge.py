@@ -68,11 +68,10 @@ class Case:
 
 def stored_study(results: Path, name: str) -> StudyStarted:
     """A study's latest start."""
-    starts = [e for path in journal.files(results, "studies") for e in journal.read(path)]
-    studies = [event for event in starts if isinstance(event, StudyStarted)]
-    if named := [study for study in studies if study.study == name]:
-        return max(named, key=lambda study: study.time)
-    known = ", ".join(sorted({study.study for study in studies})) or "none"
+    starts = journal.study_starts(results)
+    if name in starts:
+        return starts[name][-1]
+    known = ", ".join(sorted(starts)) or "none"
     raise UserError(f"{results} holds no study {name!r}; it has {known}")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from evoharness.store import journal
-from evoharness.store.events import Cell, PartStarted, StudyStarted
+from evoharness.store.events import Cell, PartStarted
 from evoharness.store.secrets import without_secrets
 from evoharness.study.forecast import ASSUMPTION, Work, forecast
 from evoharness.study.plan import Planned
@@ -72,11 +72,10 @@ def _dollars(cost: float | None) -> str:
 
 
 def _last_map(study: str, results: Path) -> dict[tuple[str, str, str, int], Cell]:
-    for path in reversed(journal.files(results, f"studies/{study}")):
-        for event in journal.read(path):
-            if isinstance(event, StudyStarted):
-                return {(c.benchmark, c.agent, c.evolver, c.seed): c for c in event.cells}
-    return {}
+    starts = journal.study_starts(results, study).get(study)
+    return (
+        {(c.benchmark, c.agent, c.evolver, c.seed): c for c in starts[-1].cells} if starts else {}
+    )
 
 
 def _cause(old: Cell, new: Planned, results: Path) -> str:

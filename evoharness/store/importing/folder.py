@@ -38,7 +38,7 @@ def import_folder(
     """Returns what to tell the user. Everything is checked before anything is written."""
     if source.name == "journal" and not (source / "journal").is_dir():
         source = source.parent
-    theirs = studies.starts(source)
+    theirs = journal.study_starts(source)
     if not theirs:
         raise UserError(f"{source} is not a results folder: it has no study in journal/studies")
     if study is not None:
@@ -52,7 +52,7 @@ def import_folder(
         if file.relative_to(source / "journal").parts[0] != "studies"
     ]
     with studies.one_at_a_time(results):
-        ours = studies.starts(results)
+        ours = journal.study_starts(results)
         maps = [
             start
             for name, starts in theirs.items()

@@ -19,15 +19,6 @@ def checked_name(name: str) -> str:
     return name
 
 
-def starts(results: Path) -> dict[str, list[StudyStarted]]:
-    """Each study's maps, oldest first."""
-    found: dict[str, list[StudyStarted]] = {}
-    events = (event for file in journal.files(results, "studies") for event in journal.read(file))
-    for start in sorted((e for e in events if isinstance(e, StudyStarted)), key=lambda e: e.time):
-        found.setdefault(start.study, []).append(start)
-    return found
-
-
 def write(results: Path, start: StudyStarted) -> None:
     folder = results / "journal" / "studies" / checked_name(start.study)
     with writer(folder / f"imported-{start.time:.6f}.jsonl") as file:

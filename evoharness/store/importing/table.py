@@ -47,7 +47,7 @@ def import_table(
     study = studies.checked_name(study or default)
     new, notes = records.read(path, records.parse_map(mapping))
     with studies.one_at_a_time(results):
-        earlier = studies.starts(results).get(study, [None])[-1]
+        earlier = journal.study_starts(results).get(study, [None])[-1]
         if earlier and IMPORTED not in earlier.spec:
             raise UserError(f"the study {study} was run, not imported. Name another with --study.")
         old = list(_stored(results, earlier)) if earlier else []
