@@ -141,7 +141,7 @@ class Shell:
                 if not begun:
                     del data[: -len(token)]
                 elif 0 <= (at := data.find(token, searched)) <= len(data) - len(token) - 3:
-                    code = data[at + len(token) :][:3]
+                    code, self._complaint = data[at + len(token) :][:3], b""
                     return Result(bytes(data[:at]), int(code) if code.isdigit() else 137, stopped)
                 late = time.monotonic() > deadline
                 if (late and (stopped or not begun)) or len(data) > 2 * MAX_OUTPUT:
@@ -180,12 +180,13 @@ class Shell:
                     if not chunk and (key.data or not self._unsent):
                         selector.unregister(key.fileobj)
                     if key.data == _HOST:
-                        self._complaint = chunk or self._complaint
+                        # One message takes several writes, which may arrive apart.
+                        self._complaint = (self._complaint + chunk)[-500:]
                     if key.data == fd:
                         wanted = chunk
                 self._flush()
                 yield wanted
-        reason = self._complaint.decode(errors="replace").strip()[-500:]
+        reason = self._complaint.decode(errors="replace").strip()
         raise InfraError(f"the sandbox ended: {reason or 'it gave no reason'}")
 
 

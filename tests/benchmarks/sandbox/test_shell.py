@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from evoharness.benchmarks.sandbox import SANDBOXES, Plan, Shell, docker
+from evoharness.benchmarks.sandbox.base import Unconfined
 from evoharness.benchmarks.sandbox.shell import MAX_OUTPUT
 from evoharness.core.errors import InfraError
 from tests.support.tool_tasks import need, write
@@ -192,3 +193,24 @@ def test_a_sandbox_that_cannot_start_says_why(tmp_path):
     shell = start("bubblewrap", mounts=(tmp_path / "absent",))
     with closing(shell), pytest.raises(InfraError, match=r"the sandbox ended: .*absent"):
         shell.run("true", 30)
+
+
+@pytest.mark.parametrize("ask", [Shell.run, Shell.query])
+def test_a_reason_that_comes_in_pieces_is_given_whole(ask):
+    class Stammering(Unconfined):
+        def argv(self, program, *, init=False):
+            script = r'for piece in "no " room "\n"; do printf "$piece" >&2; sleep 0.05; done'
+            return ["/bin/bash", "-c", script]
+
+    with closing(Shell(Stammering(Plan()))) as shell:
+        for _ in range(2):
+            with pytest.raises(InfraError, match=r"the sandbox ended: no room$"):
+                ask(shell, "true", 30)
+
+
+def test_an_earlier_answer_is_not_taken_for_the_reason():
+    with closing(start("none")) as shell:
+        supervisor = int(shell.query("cut -d ' ' -f 4 /proc/$PPID/stat").text)
+        psutil.Process(supervisor).kill()
+        with pytest.raises(InfraError, match="it gave no reason"):
+            shell.run("true", 30)
