@@ -8,6 +8,7 @@ from evoharness.core.errors import InfraError, SuspectedOutage
 from evoharness.core.requests import Ask
 from evoharness.models import retries
 from tests.support.asking import HELLO, ask_all, ask_one, with_model
+from tests.support.jobs import wait_until
 from tests.support.server import (
     HANG,
     SERVER_ERROR,
@@ -28,8 +29,14 @@ async def many(model, count):
     return await asyncio.gather(*calls, return_exceptions=True)
 
 
+def in_company(server, count):
+    """Holds the first calls until `count` are in flight, however slowly they come."""
+    return lambda body: wait_until(lambda: server.peak >= count, 60) and "Hi."
+
+
 def test_concurrency_is_reached_and_never_passed():
-    with ScriptedServer(in_turn("Hi."), delay=0.1) as server:
+    with ScriptedServer(None, delay=0.1) as server:
+        server.script = in_company(server, 3)
         replies = ask_all([HELLO] * 9, **at(server), concurrency=3)
     assert ([reply.text for reply in replies], server.peak) == (["Hi."] * 9, 3)
 
@@ -60,7 +67,7 @@ def test_pressure_lowers_concurrency_and_success_restores_it():
         await many(model, 8)
         pressed, server.delay = server.peak, 0
         await many(model, 32)
-        server.peak, server.delay = 0, 0.3
+        server.peak, server.script = 0, in_company(server, 8)
         await many(model, 8)
         return pressed, server.peak
 

@@ -72,7 +72,7 @@ class Failing:
 )
 def test_a_fault_is_retried_then_unscored_and_the_next_start_buys_only_the_rest(tmp_path, fault):
     with ScriptedServer(script := Failing(fault)) as server:
-        study = vault_study(tmp_path, server, {"timeout_s": 1} if fault is faults.HANG else {})
+        study = vault_study(tmp_path, server, {"timeout_s": 4} if fault is faults.HANG else {})
         assert cross(study).unfinished
         assert [task for task, stop in stops(tmp_path) if stop == Stop.ERROR] == ["seen-1"]
         assert server.count == 3 * 3 + 1 + 2
@@ -130,11 +130,11 @@ def test_overflow_is_sent_once_and_scored_as_a_limit(tmp_path):
 
 
 def test_a_hung_or_crashed_environment_fails_alone(tmp_path):
-    broken = {"kind": VAULT, "timeout_s": 1, "faults": {"seen-0": "hang", "seen-1": "crash"}}
+    broken = {"kind": VAULT, "timeout_s": 4, "faults": {"seen-0": "hang", "seen-1": "crash"}}
     with ScriptedServer(open_vault) as server:
         cross(vault_study(tmp_path, server, benchmarks={"vault": broken}))
     errors = {e.episode.task.id: e.episode.error for e in events(tmp_path, EpisodeEnded)}
-    assert "no answer in 1 s" in errors["seen-0"]
+    assert "no answer in 4 s" in errors["seen-0"]
     assert "RuntimeError: the vault fell over (vault.py" in errors["seen-1"]
     assert errors["seen-2"] == errors["seen-3"] == ""
 

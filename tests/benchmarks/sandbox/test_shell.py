@@ -80,8 +80,8 @@ def test_the_working_folder_may_be_replaced(shell):
 
 def test_a_slow_command_is_stopped_and_the_next_one_runs(shell):
     command = sleeper()
-    result = shell.run(f"trap '' TERM; echo early; {command}", 1)
-    assert (result.text, result.stopped) == ("early\n", "stopped after 1 s")
+    result = shell.run(f"trap '' TERM; echo early; {command}", 2)
+    assert (result.text, result.stopped) == ("early\n", "stopped after 2 s")
     assert eventually(lambda: not running(command))
     assert shell.run("echo next", 30).text == "next\n"
 
