@@ -10,7 +10,7 @@ from evoharness.core.edits import Edit
 from evoharness.core.excerpts import clip, fit
 from evoharness.core.harness import Retrieval
 from evoharness.core.json_reply import ANY_CASE, Shape, Unreadable, check, read_items
-from evoharness.core.records import Episode, Message, Reply, Tool
+from evoharness.core.records import Episode, Message, Reply, tool_of
 from evoharness.core.requests import Ask, Flow
 from evoharness.core.templates import prompt
 from evolvers._draft import Draft, Method
@@ -21,23 +21,17 @@ MEMORIES_KEPT = 10
 MAX_USELESS_TURNS = 3
 
 
-def _tool(name: str, description: str, *required: str, optional: Sequence[str] = ()) -> Tool:
-    properties = {key: {"type": "string"} for key in (*required, *optional)}
-    schema = {"type": "object", "properties": properties, "required": list(required)}
-    return Tool(name, description, schema)
-
-
 TOOLS = (
-    _tool("read", "Read a file of the harness, or an episode in full.", "path"),
-    _tool(
+    tool_of("read", "Read a file of the harness, or an episode in full.", "path"),
+    tool_of(
         "write",
         "Replace the prompt, add one line to the memory, or write a skill and its description.",
         "path",
         "text",
-        optional=["description"],
+        description="string",
     ),
-    _tool("delete", "Delete a skill.", "path"),
-    _tool("finish", "End your work."),
+    tool_of("delete", "Delete a skill.", "path"),
+    tool_of("finish", "End your work."),
 )
 
 

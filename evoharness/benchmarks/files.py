@@ -1,7 +1,6 @@
 """Reads task lists as people save them: JSON Lines, JSON, CSV, Parquet or a data set on the Hub."""
 
 import ast
-import codecs
 import csv
 import hashlib
 import io
@@ -14,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from evoharness.core.errors import UserError, require
+from evoharness.core.files import read_text
 from evoharness.core.identity import digest
 
 MAX_BYTES = 512 << 20
@@ -47,25 +47,6 @@ def _decoded(value: object) -> object:
 Encoded = BeforeValidator(_decoded)
 Trimmed = Annotated[str, BeforeValidator(lambda text: str(text).replace("\xa0", " ").strip())]
 """A name or a command, less the spaces that pasting brings. Prompts and patches stay as given."""
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark; failing those, Windows-1252."""
-    try:
-        if path.stat().st_size > limit:
-            raise UserError(f"{path} is over the limit of {limit >> 20} MiB")
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}") from error
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text
-    raise UserError(f"{path} is not text: save it as UTF-8")
 
 
 def read_records(field: str, source: str, kind: type[R], hub_split: str = "") -> dict[str, R]:
@@ -128,7 +109,7 @@ def _rows(source: str, required: Sequence[str], hub_split: str) -> Iterator[tupl
         raise UserError(f"there is no file {path}")
     if suffix == ".parquet":
         return _numbered(_from_datasets(source, "parquet", data_files=str(path), split="train"))
-    text = read_text(path)
+    text = read_text(path, MAX_BYTES, foreign=True)
     if suffix.startswith(".json") or text.lstrip().startswith(("{", "[")):
         return _json_rows(source, text)
     return _csv_rows(source, text, required)

@@ -9,34 +9,27 @@ from dataclasses import replace
 from evoharness.benchmarks.base import ToolBenchmark, clip
 from evoharness.benchmarks.sandbox import Result, Shell
 from evoharness.core.components import Environment
-from evoharness.core.records import Action, Observation, Tool
+from evoharness.core.records import Action, Observation, tool_of
 
 MAX_FILE = 8 << 20
 """Bytes of a file that `edit_file` takes."""
 
 
-def _tool(name: str, description: str, *required: str, **optional: str) -> Tool:
-    kinds = dict.fromkeys(required, "string") | optional
-    properties = {parameter: {"type": kind} for parameter, kind in kinds.items()}
-    schema = {"type": "object", "properties": properties, "required": list(required)}
-    return Tool(name, description, schema)
-
-
 TOOLS = (
-    _tool(
+    tool_of(
         "bash",
         "Run a command. Each starts a new shell in the working folder, with no terminal.",
         "command",
     ),
-    _tool(
+    tool_of(
         "read_file",
         "Show a file with line numbers, or only its lines from `start` to `end`.",
         "path",
         start="integer",
         end="integer",
     ),
-    _tool("write_file", "Create a file, or replace all of it.", "path", "content"),
-    _tool("edit_file", "Replace `old`, which must occur once, with `new`.", "path", "old", "new"),
+    tool_of("write_file", "Create a file, or replace all of it.", "path", "content"),
+    tool_of("edit_file", "Replace `old`, which must occur once, with `new`.", "path", "old", "new"),
 )
 ADVICE = {
     "track": "Give a file's name to see whether you read or changed it, or `tests` for results.",

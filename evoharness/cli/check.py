@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evoharness.cli.common import DEFAULT_RESULTS, Overrides, Results, StudyName, say
-from evoharness.core.errors import UserError
 from evoharness.store.secrets import redact_text
 
 if TYPE_CHECKING:
@@ -30,16 +29,15 @@ def check(
     """Name the tasks whose grading is broken, by a reference solution and by doing nothing."""
     from evoharness.study import check as checks
     from evoharness.study.load import find, load
+    from evoharness.study.mistakes import in_file
     from evoharness.study.plan import Plan
 
     path = find(study)
-    try:
+    with in_file(path):
         plan = Plan(load(path, overrides or ()), results.expanduser().absolute())
         # With no model to wait for, more at once would only run tests into their time limits.
         workers = min(plan.study.concurrency, os.cpu_count() or 1)
         verdicts = checks.check(plan, _print, workers=workers, judge=judge)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
     for label in plan.benchmarks:
         own = [verdict for verdict in verdicts if verdict.benchmark == label]
         broken = [verdict.task for verdict in own if verdict.broken]

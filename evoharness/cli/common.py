@@ -1,5 +1,6 @@
 """What every command shares. Commands import the rest inside their bodies, so `--help` is quick."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,12 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Overrides, such as seeds=[0,1]."),
 ]
+
+
+def choices(axes: Iterable[str], rows: Sequence[Sequence[object]]) -> str:
+    """The flags that would tell these rows apart, as in `--seed (0, 1)`."""
+    values = {axis: dict.fromkeys(str(row[n]) for row in rows) for n, axis in enumerate(axes)}
+    return ", ".join(f"--{a} ({', '.join(found)})" for a, found in values.items() if len(found) > 1)
 
 
 def say(text: str) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evoharness.cli.common import DEFAULT_RESULTS, Results, say
+from evoharness.cli.common import DEFAULT_RESULTS, Results, choices, say
 from evoharness.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -53,16 +53,14 @@ def command(
 def _run_labelled(db: "Connection", labels: dict[str, Any]) -> str:
     """The baseline is seldom what is meant, so it counts only when nothing else fits."""
     where = " AND ".join(["true", *(f"{axis} = ${axis}" for axis in labels)])
-    query = f"SELECT DISTINCT {', '.join(_AXES)}, run_id FROM parts WHERE {where}"
+    query = f"SELECT DISTINCT {', '.join(_AXES)}, run_id FROM parts WHERE {where} ORDER BY ALL"
     found = db.execute(query, labels).fetchall()
     found = [row for row in found if row[_AXES.index("evolver")] != "none"] or found
     if not found:
         wanted = " ".join(f"--{axis} {value}" for axis, value in labels.items())
         raise UserError(f"no run fits {wanted or 'here'}; the view `runs` lists them all")
     if len(runs := {row[-1] for row in found}) > 1:
-        choices = {axis: sorted({row[n] for row in found}) for n, axis in enumerate(_AXES)}
-        open_ = [f"--{a} ({', '.join(map(str, c))})" for a, c in choices.items() if len(c) > 1]
-        raise UserError(f"{len(runs)} runs fit. Choose with {', '.join(open_)}")
+        raise UserError(f"{len(runs)} runs fit. Choose with {choices(_AXES, found)}")
     return str(runs.pop())
 
 

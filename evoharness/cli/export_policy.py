@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evoharness.cli.common import DEFAULT_RESULTS, Results, say
+from evoharness.cli.common import DEFAULT_RESULTS, Results, choices, say
 from evoharness.core.errors import Halt, UserError
 
 
@@ -56,7 +56,7 @@ def _stages(results: Path, labels: dict[str, str | int | None]) -> list[str]:
             FROM studies JOIN (SELECT *, rowid AS position FROM store.members) USING (map)
             WHERE coalesce(study = $study, true) AND coalesce(name = $policy, true)
                 AND coalesce(seed = $seed, true)
-            GROUP BY ALL
+            GROUP BY ALL ORDER BY ALL
             """,
             labels,
         ).fetchall()
@@ -64,7 +64,5 @@ def _stages(results: Path, labels: dict[str, str | int | None]) -> list[str]:
     if not found:
         raise UserError("no trained policy fits; the view `members` lists them all")
     if len(found) > 1:
-        choices = {axis: sorted({row[n] for row in rows}) for n, axis in enumerate(labels)}
-        open_ = [f"--{a} ({', '.join(map(str, c))})" for a, c in choices.items() if len(c) > 1]
-        raise UserError(f"{len(found)} policies fit. Choose with {', '.join(open_)}")
+        raise UserError(f"{len(found)} policies fit. Choose with {choices(labels, rows)}")
     return list(found.pop())

@@ -66,9 +66,9 @@ def judge(
 def _checked(study: str, model: str, settings: list[str], results: Path) -> "Judging":
     from evoharness.study import load
     from evoharness.study.judge import JudgeSpec, Judging, stored_study
-    from evoharness.study.mistakes import field
+    from evoharness.study.mistakes import field, in_file
 
-    with field(study):
+    with in_file(Path(study)):
         written = load.load(Path(study)) if Path(study).is_file() else None
     stored = stored_study(results, written.name if written else study)
     limit = written.budget_usd if written else stored.spec.get("budget_usd")

@@ -28,6 +28,7 @@ def _name(study: str, results: Path) -> str:
     if bare and (results / "journal" / "studies" / study).is_dir():
         return study
     from evoharness.study.load import find, load
+    from evoharness.study.mistakes import in_file
 
     try:
         path = find(study)
@@ -35,10 +36,8 @@ def _name(study: str, results: Path) -> str:
         if bare and not study.lower().endswith((".yaml", ".yml")):
             return study  # The database knows whether it has one of that name.
         raise
-    try:
+    with in_file(path):
         return load(path).name
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 def register(app: typer.Typer) -> None:

@@ -14,15 +14,13 @@ def smoke_gpu(
     results: Results = DEFAULT_RESULTS,
 ) -> None:
     """Prove a GPU node: SFT, two GRPO updates, fresh sampler weights, resume and evaluation."""
-    from evoharness.core.errors import UserError
     from evoharness.study.load import find, load
+    from evoharness.study.mistakes import in_file
     from evoharness.study.smoke import prove
 
     path, results = find(study), results.expanduser().absolute()
-    try:
+    with in_file(path):
         spec = load(path, overrides or ())
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
     measured = prove(spec, policy, results, say)
     typer.echo(f"seconds per update: {measured.seconds_per_update:.1f}")
     typer.echo(f"peak memory: {measured.peak_gib:.1f} GiB")

@@ -92,15 +92,14 @@ def open_session(
 ) -> "Session":
     """Read and check a study. A mistake's message names the file and the field."""
     from evoharness.study.load import find, load
+    from evoharness.study.mistakes import in_file
     from evoharness.study.plan import Plan
     from evoharness.study.session import Session
 
     path = find(study)
-    try:
+    with in_file(path):
         spec = load(path, overrides or ())
         return Session(Plan(spec, results.expanduser().absolute(), only, fresh))
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 @contextmanager

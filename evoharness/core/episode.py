@@ -25,16 +25,17 @@ from evoharness.core.records import (
     Task,
     Turn,
     View,
+    tool_of,
 )
 from evoharness.core.requests import Ask, Flow, Grade, Step
 from evoharness.core.settings import AgentSettings
 from evoharness.core.templates import prompt
-from evoharness.core.workspace import Refused, Workspace, text_tool
+from evoharness.core.workspace import Refused, Workspace
 
 VERSION = 1
 """Raised whenever the same replies would give another episode."""
 
-SUBMIT_TOOL = text_tool(SUBMIT, "answer", "End the task, with your final answer or a summary.")
+SUBMIT_TOOL = tool_of(SUBMIT, "End the task, with your final answer or a summary.", "answer")
 _TOLD: dict[Problem, str] = {
     "unparsable": "No action could be read from your reply. Follow the format in the instructions.",
     "truncated": "Your reply was cut off before its action. Be briefer.",

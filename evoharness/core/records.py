@@ -52,6 +52,14 @@ class Tool:
     """A JSON Schema object."""
 
 
+def tool_of(name: str, description: str, /, *required: str, **optional: str) -> Tool:
+    """`required` names strings. `optional` gives each other parameter's JSON type."""
+    kinds = dict.fromkeys(required, "string") | optional
+    properties = {parameter: {"type": kind} for parameter, kind in kinds.items()}
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return Tool(name, description, schema)
+
+
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     id: str

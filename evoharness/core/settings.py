@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
@@ -13,6 +13,16 @@ MODULES: tuple[Module, ...] = ("belief", "progress", "experience")
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 """A path as people type it: `~` is expanded, and a relative one starts at the working folder."""
+T = TypeVar("T")
+
+
+def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+    if repeated := [value for i, value in enumerate(values) if value in values[:i]]:
+        raise ValueError(f"{repeated[0]} is listed twice")
+    return values
+
+
+Several = Annotated[tuple[T, ...], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
 
 
 class Settings(BaseModel):

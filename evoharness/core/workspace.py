@@ -8,7 +8,7 @@ from evoharness.core.components import Belief
 from evoharness.core.errors import UserError
 from evoharness.core.harness import Entry, Harness
 from evoharness.core.progress import Progress
-from evoharness.core.records import LOAD_SKILL, Action, Observation, Tool
+from evoharness.core.records import LOAD_SKILL, Action, Observation, Tool, tool_of
 from evoharness.core.requests import Embed, Flow, Request, drive
 from evoharness.core.retrieval import intent, render, retrieve
 from evoharness.core.settings import AgentSettings
@@ -16,22 +16,14 @@ from evoharness.core.settings import AgentSettings
 NO_HINTS = "No location hints match."
 
 
-def text_tool(name: str, parameter: str, description: str) -> Tool:
-    """A tool that takes one string."""
-    properties = {parameter: {"type": "string"}}
-    return Tool(
-        name, description, {"type": "object", "properties": properties, "required": [parameter]}
-    )
-
-
 TOOLS = {
     tool.name: tool
     for tool in (
-        text_tool("track", "query", "Look up what you have observed of something in this task."),
-        text_tool("commit", "subgoal", "Close your current subgoal and start this one."),
-        text_tool("recall", "query", "Search experience: where is X, how to do Y, or mistakes."),
-        text_tool("note", "insight", "Write down something that will help on later tasks."),
-        text_tool(LOAD_SKILL, "name", "Read the full text of a skill in the catalog."),
+        tool_of("track", "Look up what you have observed of something in this task.", "query"),
+        tool_of("commit", "Close your current subgoal and start this one.", "subgoal"),
+        tool_of("recall", "Search experience: where is X, how to do Y, or mistakes.", "query"),
+        tool_of("note", "Write down something that will help on later tasks.", "insight"),
+        tool_of(LOAD_SKILL, "Read the full text of a skill in the catalog.", "name"),
     )
 }
 _MODULE = {"track": "belief", "commit": "progress", "recall": "experience", "note": "experience"}

@@ -8,7 +8,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.events import AliasEvent
+
+from evoharness.core.files import TooDeep, yaml_events
 
 # The first two are limits of the Agent Skills format.
 MAX_NAME = 64
@@ -69,16 +71,13 @@ def _front_matter(text: str) -> dict[str, Any]:
     if len(text) > MAX_FRONT_MATTER:
         raise ValueError(f"its front matter is longer than {MAX_FRONT_MATTER:,} characters")
     try:
-        depth = 0
-        for event in YAML(typ="base", pure=True).parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise ValueError(f"its front matter is nested more than {MAX_DEPTH} deep")
-            if isinstance(event, AliasEvent):
-                raise YAMLError  # Expanding aliases can take any amount of memory.
+        if any(isinstance(event, AliasEvent) for event in yaml_events(text, MAX_DEPTH)):
+            raise YAMLError  # Expanding aliases can take any amount of memory.
         fields = YAML(typ="base", pure=True).load(text)
         if isinstance(fields, dict):
             return {str(key): value for key, value in fields.items()}
+    except TooDeep:
+        raise ValueError(f"its front matter is nested more than {MAX_DEPTH} deep") from None
     except (YAMLError, TypeError):
         pass
     # People write `description: Use when: ...`, which is no YAML, and agents accept it.

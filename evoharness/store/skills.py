@@ -6,11 +6,9 @@ memory/*.jsonl           remembered lines; read, but never written
 evoharness.json          the exact harness. Where the files above differ from it, they win
 """
 
-import codecs
 import json
 import shutil
 from collections.abc import Container, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 from evoharness.core.errors import UserError
+from evoharness.core.files import read_text
 from evoharness.core.harness import Entry, Harness
 from evoharness.core.identity import digest
 from evoharness.store import skill_file
@@ -216,12 +215,4 @@ def _manifest(file: Path) -> _Manifest:
 def _text(file: Path, limit: int = MAX_FILE) -> str:
     if not file.is_file():
         raise UserError(f"{file} is not a file")
-    if file.stat().st_size > limit:
-        raise UserError(f"{file} is larger than {limit >> 20} MiB")
-    data = file.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with suppress(UnicodeDecodeError):
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        if wide or b"\0" not in data[:4]:
-            return text
-    raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+    return read_text(file, limit)

@@ -1,6 +1,5 @@
 """Reads a study file."""
 
-import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from evoharness.core.errors import UserError
+from evoharness.core.files import TooDeep, read_text, yaml_events
 from evoharness.core.shipped import shipped
 from evoharness.study.mistakes import field
 from evoharness.study.spec import Study
@@ -39,7 +38,7 @@ def find(name: str) -> Path:
 
 
 def load(path: Path, overrides: Sequence[str] = ()) -> Study:
-    tree = _parse(_read(path))
+    tree = _parse(read_text(path, MAX_BYTES))
     if not isinstance(tree, dict):
         raise UserError("a study file is a mapping, with keys such as benchmarks and agents")
     _anchor_paths(tree, path.parent)
@@ -49,31 +48,13 @@ def load(path: Path, overrides: Sequence[str] = ()) -> Study:
         return Study.model_validate({"name": path.stem} | tree)
 
 
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"cannot be read: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise UserError(f"a study file may have {MAX_BYTES // 1024} KiB at most")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"line {line} is not UTF-8; save the file as UTF-8") from None
-
-
 def _parse(text: str) -> Any:
     """YAML 1.2, in which 1e-6 is a number, `no` is a word, and a repeated key is an error."""
     try:
-        depth = 0
-        for event in YAML(typ="safe", pure=True).parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise UserError(f"values may be nested {MAX_DEPTH} deep at most")
+        yaml_events(text, MAX_DEPTH)
         return _expand(YAML(typ="safe", pure=True).load(text), 0, [MAX_VALUES])
+    except TooDeep:
+        raise UserError(f"values may be nested {MAX_DEPTH} deep at most") from None
     except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = next((f"; {h}" for sign, h in _HINTS.items() if sign in str(error.problem)), "")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -31,6 +32,16 @@ def field(path: str) -> Iterator[None]:
         key, colon, _ = str(error).partition(": ")
         named = colon and key.replace(".", "_").isidentifier()
         raise FieldError(f"{path}{'.' if named else ': '}{error}") from None
+
+
+@contextmanager
+def in_file(path: Path) -> Iterator[None]:
+    """Start the message of what goes wrong inside with this file's name."""
+    try:
+        yield
+    except UserError as error:
+        named = str(error).startswith((f"{path}:", f"{path},"))
+        raise UserError(str(error) if named else f"{path}: {error}") from None
 
 
 def choose(name: str, known: list[str], noun: str) -> str:

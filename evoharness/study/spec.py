@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -17,7 +16,7 @@ from evoharness.core import registry
 from evoharness.core.components import Benchmark, Evolver
 from evoharness.core.errors import UserError
 from evoharness.core.records import Split
-from evoharness.core.settings import AgentSettings, ModelSpec, Settings
+from evoharness.core.settings import AgentSettings, ModelSpec, Settings, Several
 from evoharness.study.executors.spec import ExecutorSpec
 from evoharness.study.tuning.spec import Tune
 from evoharness.training.spec import PolicySpec
@@ -26,14 +25,7 @@ BASELINE = "none"
 T = TypeVar("T")
 
 
-def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    if repeated := [value for i, value in enumerate(values) if value in values[:i]]:
-        raise ValueError(f"{repeated[0]} is listed twice")
-    return values
-
-
 Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
-Several = Annotated[tuple[T, ...], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
 # YAML reads `household:` with nothing after it as null.
 OrBare = Annotated[T, BeforeValidator(lambda value: {} if value is None else value)]
 

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import pickle
-import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from evoharness.core import registry
 from evoharness.core.errors import Halt, InfraError, UserError, require
+from evoharness.core.processes import follow_parent
 from evoharness.models.serve import free_port
 from evoharness.store.secrets import protect
 from evoharness.training.errors import Diverged
@@ -77,13 +77,7 @@ def spawn(work: Callable[[], None], ranks: int) -> None:
 
 
 def _rank(work: bytes, variables: dict[str, str], plug_ins: list[str], report: Connection) -> None:
-    def die_with_parent() -> None:
-        wait([multiprocessing.parent_process().sentinel])  # type: ignore[union-attr]
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=die_with_parent, daemon=True).start()
-    os.environ.update(variables)
+    follow_parent(variables)
     protect()
     for file in plug_ins:
         registry.load_file(file)

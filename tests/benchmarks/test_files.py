@@ -57,7 +57,7 @@ def test_parquet_is_read(tmp_path):
         ("TASK,CLAIMS\n", "lists no tasks"),
         ("TASK,CLAIMS,task\n", "two columns named task"),
         ("a,b\n1,2\n", "no header row with the columns task, claims"),
-        ("PK\0\0", "is not text"),
+        ("PK\3\4\0\0\1", "is not text"),
     ],
     ids=lambda value: value[-24:].replace("\0", ""),
 )
@@ -67,10 +67,16 @@ def test_a_broken_file_names_its_field_line_and_cause(tmp_path, text, message):
         read_records("data", str(tmp_path / "tasks"), Row)
 
 
+def test_one_broken_byte_does_not_garble_every_accent(tmp_path):
+    (tmp_path / "tasks.csv").write_bytes(CSV.encode() + b"3,['\xe9']\n")
+    with pytest.raises(UserError, match="line 4: not valid utf-8"):
+        read_records("data", str(tmp_path / "tasks.csv"), Row)
+
+
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("w") as file:
         file.truncate(files.MAX_BYTES + 1)
-    with pytest.raises(UserError, match="over the limit of 512 MiB"):
+    with pytest.raises(UserError, match="larger than the limit of 512 MiB"):
         read_records("data", str(tmp_path / "huge.csv"), Row)
 
 

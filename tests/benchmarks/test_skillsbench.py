@@ -110,7 +110,7 @@ def test_task_md_wins_and_reads_as_windows_saves_it(tmp_path):
         ({"task.toml": "a = " + "[" * 5000}, r"^data: .*task\.toml is not TOML"),
         ({"task.toml": "[agent]\ntimeout_sec = 'long'"}, r"^data: .*`agent\.timeout_sec`"),
         ({"instruction.md": " "}, "^data: .* has no prompt"),
-        ({"instruction.md": "x" * (2 << 20)}, "^data: .* over the limit of 1 MiB"),
+        ({"instruction.md": "x" * (2 << 20)}, "^data: .* larger than the limit of 1 MiB"),
         ({"task.md": "Only a prompt."}, "^data: .* must start with YAML"),
         ({"task.md": f"---\na: {'[' * 5000}\n---\nGo."}, "^data: .* nested more than 100"),
         ({"task.md": "---\n- a list\n---\nGo."}, r"^data: .*task\.md"),

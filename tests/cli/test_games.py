@@ -59,7 +59,7 @@ def test_a_missing_game_exits_2_with_one_line(tmp_path):
     arguments = [sys.executable, "-m", "evoharness", "play", "none"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, input="")
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr == "error: none: cannot read this game: No such file or directory\n"
+    assert done.stderr == "error: none: cannot read it: No such file or directory\n"
 
 
 def test_an_archive_is_unpacked_where_studies_look_and_is_kept(archive, tmp_path):

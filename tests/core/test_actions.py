@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from evoharness.core.actions import parse_calls, parse_command
 from evoharness.core.episode import SUBMIT_TOOL
-from evoharness.core.records import Reply, ToolCall
-from evoharness.core.workspace import TOOLS, text_tool
+from evoharness.core.records import Reply, ToolCall, tool_of
+from evoharness.core.workspace import TOOLS
 
 GO, MOVE = "go to desk 1", "move mug 1 to desk 1"
 ADMISSIBLE = (GO, "go to desk 12", "look", MOVE)
-OFFERED = (text_tool("bash", "command", "Run it."), SUBMIT_TOOL, *TOOLS.values())
+OFFERED = (tool_of("bash", "Run it.", "command"), SUBMIT_TOOL, *TOOLS.values())
 LS = '{"tool": "bash", "arguments": {"command": "ls"}}'
 
 

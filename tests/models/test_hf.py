@@ -6,10 +6,9 @@ from dataclasses import replace
 import pytest
 
 from evoharness.core.errors import UserError
-from evoharness.core.records import Message, Reply, ToolCall
+from evoharness.core.records import Message, Reply, ToolCall, tool_of
 from evoharness.core.requests import Ask
 from evoharness.core.settings import ModelSpec
-from evoharness.core.workspace import text_tool
 from evoharness.models.chat_template import ChatTemplate, with_calls
 from tests.support.asking import HELLO, ask_all, ask_one, check, with_model
 from tests.support.tiny_model import CHATML, save_tiny_model
@@ -18,7 +17,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 ASKS = [replace(Ask.of("word " * n), seed=n) for n in (9, 1, 30, 4, 17)]
-BASH = text_tool("bash", "command", "Run it.")
+BASH = tool_of("bash", "Run it.", "command")
 
 
 @pytest.fixture(scope="module")

@@ -157,7 +157,7 @@ def test_a_folder_with_a_prompt_memories_and_drafts(tmp_path):
     [
         ("notes.txt", "", "holds no harness"),
         ("a/SKILL.md", "\n", "is empty"),
-        ("a/SKILL.md", "x" * (2**20 + 1), "larger than 1 MiB"),
+        ("a/SKILL.md", "x" * (2**20 + 1), "larger than the limit of 1 MiB"),
         ("a/SKILL.md", "---\na: " + "[" * 10_000 + "\n---", "nested more than 8 deep"),
         ("a/SKILL.md", "---\na: " + "b" * 20_000 + "\n---", "longer than 20,000"),
         ("a/SKILL.md", SKILL.encode("cp1252"), "Save it as UTF-8"),

@@ -105,7 +105,7 @@ def test_text_too_long_for_a_path_is_a_mistake_like_any_other(study):
         open_session(str(study), [], study.parent / "results")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_a_file_saved_on_windows_reads_like_a_clean_one(study, encoding):
     clean = load(study)
     study.write_bytes(CLEAN.replace("\n", "\r\n").encode(encoding))

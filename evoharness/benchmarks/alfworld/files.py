@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evoharness.benchmarks.alfworld.game import Wording
 from evoharness.core.errors import UserError
+from evoharness.core.files import read_bytes
 
 GAME_FILE = "game.tw-pddl"
 MAX_BYTES = 2_000_000
@@ -31,13 +32,7 @@ class GameFile(NamedTuple):
 
 
 def read(path: Path) -> GameFile:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"{path}: cannot read this game: {error.strerror}") from error
-    if len(raw) > MAX_BYTES:
-        raise UserError(f"{path}: a game file may have at most {MAX_BYTES:,} bytes")
+    raw = read_bytes(path, MAX_BYTES)
     try:
         data = json.loads(raw)
     except RecursionError:

@@ -11,8 +11,9 @@ from pydantic import AliasChoices, Field, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from evoharness.benchmarks.files import Record, Trimmed, describe, folder_digest, read_text
+from evoharness.benchmarks.files import Record, Trimmed, describe, folder_digest
 from evoharness.core.errors import UserError
+from evoharness.core.files import TooDeep, read_text, yaml_events
 from evoharness.core.identity import digest
 
 MAX_TEXT = 1 << 20
@@ -105,7 +106,7 @@ def read(path: Path) -> TaskFolder:
 
 
 def text_of(file: Path) -> str:
-    return re.sub(r"\r\n?", "\n", read_text(file, MAX_TEXT)).rstrip("\x1a")
+    return re.sub(r"\r\n?", "\n", read_text(file, MAX_TEXT, foreign=True)).rstrip("\x1a")
 
 
 def _is_task(path: Path) -> bool:
@@ -134,11 +135,11 @@ def _markdown(path: Path) -> tuple[Path, Any, str]:
     file = path / "task.md"
     if not (parts := _FRONT_MATTER.fullmatch(text_of(file))):
         raise UserError(f"{file} must start with YAML between two lines of ---")
-    # The parser takes quadratic time over deep brackets.
-    if re.search(rf"(?:[\[{{][^\[\]{{}}]*){{{MAX_NESTING}}}", parts[1]):
-        raise UserError(f"{file} is nested more than {MAX_NESTING} deep")
     try:
+        yaml_events(parts[1], MAX_NESTING)
         settings = YAML(typ="safe", pure=True).load(parts[1])
+    except TooDeep:
+        raise UserError(f"{file} is nested more than {MAX_NESTING} deep") from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{file}: its front matter is not YAML: {error}") from error
     return file, settings or {}, _PROMPT.split(parts[2], maxsplit=1)[-1]

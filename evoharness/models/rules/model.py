@@ -26,8 +26,6 @@ class RulesModel(Model):
             raise UserError(f"unknown model {spec.model!r}; use {' or '.join(NAMES)}")
         if spec.serve is not None:
             raise UserError("`rules` runs in process: remove `serve`")
-        if getattr(spec, "few_shot", False):
-            raise UserError(_NEEDS_COMMANDS)
         return [
             name
             for name, field in ModelSpec.model_fields.items()

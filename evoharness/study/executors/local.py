@@ -3,13 +3,12 @@
 import asyncio
 import multiprocessing
 import os
-import signal
 import subprocess
-import threading
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cached_property
 
+from evoharness.core.processes import follow_parent
 from evoharness.study.executors.base import Executor, Lost, Parcel, cores
 from evoharness.study.executors.spec import ExecutorSpec
 from evoharness.study.waiting import Slots
@@ -72,7 +71,7 @@ class _Worker:
 
     def __init__(self, variables: dict[str, str]) -> None:
         spawn = multiprocessing.get_context("spawn")
-        self._pool = ProcessPoolExecutor(1, spawn, _prepare, (variables,))
+        self._pool = ProcessPoolExecutor(1, spawn, follow_parent, (variables,))
 
     async def open(self, parcel: Parcel) -> bytes:
         try:
@@ -89,16 +88,3 @@ class _Worker:
         for process in list((self._pool._processes or {}).values()):
             process.kill()
         self._pool.shutdown(cancel_futures=True)
-
-
-def _prepare(variables: dict[str, str]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    os.environ.update(variables)
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

@@ -4,7 +4,6 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -12,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from evoharness.core.settings import Settings
+from evoharness.core.settings import Settings, Several
 
 TUNED, UNTUNED = "tuned", "untuned"
 """The labels under which the winner, and a policy's own coefficients, join the study."""
@@ -48,16 +47,7 @@ def _values_or_range(given: Any) -> Any:
     return Range.model_validate(given) if isinstance(given, dict | Range) else _values(given)
 
 
-def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
-    if len(set(seeds)) < len(seeds):
-        raise ValueError("a seed is listed twice")
-    return seeds
-
-
 Axis = Annotated[tuple[Any, ...] | Range, BeforeValidator(_values_or_range)]
-Seeds = Annotated[
-    tuple[NonNegativeInt, ...], Field(min_length=1, max_length=1000), AfterValidator(_distinct)
-]
 
 
 class Tune(Settings):
@@ -71,7 +61,7 @@ class Tune(Settings):
     """With a range: how many points to try."""
     batch: PositiveInt = 1
     """With a range: how many points are proposed at once, and so can run side by side."""
-    seeds: Seeds | None = None
+    seeds: Several[NonNegativeInt] | None = None
     """Left out, the study's."""
     updates: PositiveInt | None = None
     """GRPO updates in a trial. Left out, as many as the policy's recipe has."""

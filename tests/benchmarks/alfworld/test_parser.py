@@ -135,7 +135,7 @@ def test_a_file_saved_again_by_an_editor_reads_the_same(tmp_path, encoding):
         (b"[]", "no text under `pddl_domain`"),
         (b'{"pddl_domain": "", "grammar": 3}', "no text under `grammar`"),
         (writer.dumps(kitchen()).replace("true}", '"no"}').encode(), "true or false"),
-        (b" " * (MAX_BYTES + 1), "at most 2,000,000 bytes"),
+        (b" " * (MAX_BYTES + 1), "larger than the limit of 2 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
