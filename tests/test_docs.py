@@ -1,7 +1,8 @@
 """Runs the manual's examples.
 
 A block that starts with `# file: NAME` is saved under that name. In a `console` block each `$` line
-is run, and each line below it must appear in its output.
+is run, and each line below it must appear in its output. The other blocks need keys, data or
+servers, and go as far as they can without: settings are validated, and commands are parsed.
 """
 
 import re
@@ -11,6 +12,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+from ruamel.yaml import YAML
+
+import evoharness
+from evoharness.cli import build
+from evoharness.study.spec import Study
+from tests.support.journals import Study as StoredStudy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +26,63 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def each(*languages):
+    return [
+        pytest.param(text, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, (language, text) in enumerate(blocks(page))
+        if language in languages and not text.startswith("# file: ")
+    ]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    stored = StoredStudy(tmp_path_factory.mktemp("results"))
+    return stored.arm("m", "none", [[0, 1]]).arm("m", "a", [[1, 1]]).start().results
+
+
+@pytest.mark.parametrize("text", each("yaml"))
+def test_settings_are_valid(text):
+    keys = YAML(typ="safe").load(text)
+    if "servers" in keys:
+        keys = {"benchmarks": {"mcp_atlas": keys | {"data": "tasks.csv", "judge": "openai/judge"}}}
+    least = {"name": "docs", "benchmarks": {"household": {}}, "agents": {"a": {"model": "rules"}}}
+    study = Study.model_validate(least | keys)
+    for label, spec in (study.benchmarks | study.evolvers).items():
+        spec.build(label)
+
+
+@pytest.mark.parametrize("text", each("sh"))
+def test_commands_parse_and_their_queries_run(text, results):
+    for line in text.splitlines():
+        # Square brackets mark what is optional, and a bar parts the choices.
+        line = re.sub(r"(?<= )\[([^]|]*?)(?: \.\.\.|\|[^]]*)?\]", r"\1", line)
+        program, *words = shlex.split(line, comments=True)
+        if program == "make":
+            assert re.search(rf"^{words[0]}:.*## ", (ROOT / "Makefile").read_text(), re.M)
+        else:
+            command = typer.main.get_command(build())
+            while hasattr(command, "commands"):
+                command = command.commands[words.pop(0)]
+            command.make_context(program, list(words))
+        for word in words:
+            if query := re.fullmatch(r"(?:Q=)?((?:select|from) .*)", word, re.I):
+                with evoharness.connect(results) as db:
+                    db.execute(query[1])
+
+
+@pytest.mark.parametrize("text", each("sql"))
+def test_queries_run(text, results):
+    with evoharness.connect(results) as db:
+        assert db.execute(text).description
+
+
+@pytest.mark.parametrize("text", each("python"))
+def test_programs_run(text, results, monkeypatch):
+    monkeypatch.setenv("EVOHARNESS_RESULTS", str(results))
+    subprocess.run([sys.executable, "-c", text], check=True)
 
 
 @pytest.mark.slow
