@@ -15,7 +15,7 @@ Judge = Annotated[
     bool,
     typer.Option(
         "--judge",
-        help="Also have the judge score each reference. This is paid, outside the budget.",
+        help="Also have the judge score each reference. This is paid, within budget_usd.",
     ),
 ]
 

@@ -24,6 +24,9 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Overrides, such as seeds=[0,1]."),
 ]
+AXES = ("study", "benchmark", "agent", "evolver", "seed")
+Label = Annotated[str | None, typer.Option(help="Needed only where there are several.")]
+Seed = Annotated[int | None, typer.Option(help="Needed only where there are several.")]
 
 
 def choices(axes: Iterable[str], rows: Sequence[Sequence[object]]) -> str:

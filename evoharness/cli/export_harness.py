@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evoharness.cli.common import DEFAULT_RESULTS, Results, choices, say
+from evoharness.cli.common import AXES, DEFAULT_RESULTS, Label, Results, Seed, choices, say
 from evoharness.core.errors import UserError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
-
-Label = Annotated[str | None, typer.Option(help="Narrows the choice to one run.")]
-_AXES = ("study", "benchmark", "agent", "evolver", "seed")
 
 
 def command(
@@ -23,7 +20,7 @@ def command(
     benchmark: Label = None,
     agent: Label = None,
     evolver: Label = None,
-    seed: Annotated[int | None, typer.Option(help="Narrows the choice to one run.")] = None,
+    seed: Seed = None,
     results: Results = DEFAULT_RESULTS,
 ) -> None:
     """Write a run's last harness to a folder in the Agent Skills layout."""
@@ -33,7 +30,7 @@ def command(
     from evoharness.core.harness import Harness
     from evoharness.store.skills import write_folder
 
-    given = zip(_AXES, (study, benchmark, agent, evolver, seed), strict=True)
+    given = zip(AXES, (study, benchmark, agent, evolver, seed), strict=True)
     labels = {axis: value for axis, value in given if value is not None}
     if id_ and labels:
         raise UserError("give either --id or labels such as --agent, not both")
@@ -53,14 +50,14 @@ def command(
 def _run_labelled(db: "Connection", labels: dict[str, Any]) -> str:
     """The baseline is seldom what is meant, so it counts only when nothing else fits."""
     where = " AND ".join(["true", *(f"{axis} = ${axis}" for axis in labels)])
-    query = f"SELECT DISTINCT {', '.join(_AXES)}, run_id FROM parts WHERE {where} ORDER BY ALL"
+    query = f"SELECT DISTINCT {', '.join(AXES)}, run_id FROM parts WHERE {where} ORDER BY ALL"
     found = db.execute(query, labels).fetchall()
-    found = [row for row in found if row[_AXES.index("evolver")] != "none"] or found
+    found = [row for row in found if row[AXES.index("evolver")] != "none"] or found
     if not found:
         wanted = " ".join(f"--{axis} {value}" for axis, value in labels.items())
         raise UserError(f"no run fits {wanted or 'here'}; the view `runs` lists them all")
     if len(runs := {row[-1] for row in found}) > 1:
-        raise UserError(f"{len(runs)} runs fit. Choose with {choices(_AXES, found)}")
+        raise UserError(f"{len(runs)} runs fit. Choose with {choices(AXES, found)}")
     return str(runs.pop())
 
 

@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
-from evoharness.cli.common import DEFAULT_RESULTS, Results, choices, say
+from evoharness.cli.common import DEFAULT_RESULTS, Label, Results, Seed, choices, say
 from evoharness.core.errors import Halt, UserError
 
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
     policy: Annotated[str | None, typer.Option(help="A policy's or a trial's label.")] = None,
-    study: Annotated[str | None, typer.Option(help="Narrows the choice.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Narrows the choice.")] = None,
+    study: Label = None,
+    seed: Seed = None,
     checkpoint: Annotated[str, typer.Option(help="best, last, sft or a kept update.")] = "best",
     results: Results = DEFAULT_RESULTS,
 ) -> None:

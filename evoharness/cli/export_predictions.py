@@ -5,26 +5,23 @@ from typing import Annotated
 
 import typer
 
-from evoharness.cli.common import DEFAULT_RESULTS, Results, say
+from evoharness.cli.common import AXES, DEFAULT_RESULTS, Label, Results, Seed, choices, say
 from evoharness.core.errors import UserError
 
-_AXES = ("study", "benchmark", "agent", "evolver", "seed")
-_LISTED = 10
 _PATCHES = """
-SELECT study, benchmark, agent, evolver, seed::VARCHAR, split, task, details ->> 'patch'
+SELECT study, benchmark, agent, evolver, seed, split, task, details ->> 'patch'
 FROM episodes JOIN episode_details USING (episode_id)
 WHERE (details ->> 'patch') IS NOT NULL OR success IS NULL
 ORDER BY ALL
 """
-Label = Annotated[str | None, typer.Option(help="Needed only where there are several.")]
 
 
 def command(
-    study: Annotated[str | None, typer.Argument(help="The study's name.")] = None,
+    study: Label = None,
     benchmark: Label = None,
     agent: Label = None,
     evolver: Label = None,
-    seed: Label = None,
+    seed: Seed = None,
     split: Annotated[str | None, typer.Option(help="Left out, every split.")] = None,
     results: Results = DEFAULT_RESULTS,
 ) -> None:
@@ -39,7 +36,7 @@ def command(
     if not runs:
         raise UserError(f"{results} holds no SWE-bench patches that match")
     if len(runs) > 1:
-        raise UserError(f"{len(runs)} runs match. Choose one, such as:\n{_choices(runs)}")
+        raise UserError(f"{len(runs)} runs fit. Choose with {choices(AXES, runs)}")
     rows = [row for row in rows if row[:5] == runs[0]]
     name = "{0}.{2}.{3}.seed{4}".format(*runs[0])
     for *_, task, patch in rows:
@@ -48,11 +45,3 @@ def command(
             typer.echo(json.dumps(prediction))
     if unscored := sum(row[-1] is None for row in rows):
         say(f"warning: {unscored} of {len(rows)} episodes ended in an error, and have no patch")
-
-
-def _choices(runs: list[tuple[str, ...]]) -> str:
-    differ = [i for i in range(len(_AXES)) if len({run[i] for run in runs}) > 1]
-    return "\n".join(
-        "  " + " ".join(f"--{_AXES[i]} {run[i]}" if i else run[i] for i in differ)
-        for run in runs[:_LISTED]
-    )

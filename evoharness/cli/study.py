@@ -17,6 +17,8 @@ from evoharness.store.secrets import redact_text
 from evoharness.store.text import printable
 
 if TYPE_CHECKING:
+    from evoharness.study import policies
+    from evoharness.study.plan import Planned
     from evoharness.study.session import Session
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and list the work.")]
@@ -79,7 +81,8 @@ def train(
     if not (names := list(session.plan.written.policies)):
         raise UserError(f"{study}: policies: the study has none to train")
     if dry_run:
-        typer.echo("\n".join(policies.describe(session.plan, names)))
+        _print(policies.describe(session.plan, names))
+        _forecast(session, policies.wanted_by(session, names), [])
         return
     with working(session):
         policies.train(session, until and until.value, names)
@@ -132,25 +135,34 @@ def _run(session: "Session", dry_run: bool, *, report_last: bool = True) -> None
 
 
 def _preview(session: "Session") -> None:
-    from evoharness.study import policies, preview
+    from evoharness.study import policies
 
-    cells, lines = session.cells, policies.describe(session.plan, session.policies_in_use())
+    names = session.policies_in_use()
+    cells, trainings = session.cells, policies.wanted_by(session, names)
+    _print(policies.describe(session.plan, names))
     if session.tuner and session.tunes:
         from evoharness.study.tuning import estimate
 
-        cells, lines = (
-            estimate.cells(session.tuner) + cells,
-            lines + estimate.describe(session.tuner),
-        )
-    rows, total = preview.preview(session.study.name, cells, session.results)
-    _print([*lines, *summary.table(preview.HEADER, rows), total])
+        cells = estimate.cells(session.tuner) + cells
+        trainings += [trial.policy for trial in session.tuner.pending if trial.policy]
+        _print(estimate.describe(session.tuner))
+    _forecast(session, trainings, cells)
     if waiting := sum(planned.selected for planned in session.waiting):
         _print([f"Not counted: the winner's {waiting} runs, which are known once it is chosen."])
-    if session.policies_in_use():
-        _print(["Not counted: what teachers and evolvers spend while policies train."])
-    say(preview.ASSUMPTION)
     for name in sorted({name for planned in session.cells for name in planned.cell.not_applied}):
         say(f"warning: not applied: {name}")
+
+
+def _forecast(
+    session: "Session", trainings: list["policies.Planned"], cells: list["Planned"]
+) -> None:
+    from evoharness.study import preview
+
+    if cells := preview.demonstrations(trainings) + cells:
+        rows, total = preview.preview(session.study.name, cells, session.results)
+        _print([*summary.table(preview.HEADER, rows), total])
+    _print(preview.during_grpo(trainings))
+    say(preview.ASSUMPTION)
 
 
 def _summarise(session: "Session", report_last: bool) -> None:

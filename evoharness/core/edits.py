@@ -1,7 +1,7 @@
 """Edits, the only way in which a harness changes. Each is accepted or rejected on its own."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -86,6 +86,14 @@ def apply(
                 )
         log.append(edit)
     return Harness(prompt, tuple(entries.values()), harness.retrieval), log
+
+
+def tally(log: Sequence[Edit]) -> dict[str, int]:
+    """An evolver gets no credit for evictions and bookkeeping."""
+    return {
+        "edits_accepted": sum(not (edit.problem or edit.evicted or edit.routine) for edit in log),
+        "edits_rejected": sum(bool(edit.problem) for edit in log),
+    }
 
 
 def _malformed(edit: Edit) -> str:

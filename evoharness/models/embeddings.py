@@ -24,14 +24,16 @@ Encode = Callable[[str], Sequence[float]]
 class Embedder:
     """Safe across threads and processes. `cache` is a folder, and can be deleted at any time."""
 
-    def __init__(self, cache: Path) -> None:
-        self._cache = cache
+    def __init__(self, cache: Path, *, budgeted: bool = False) -> None:
+        self._cache, self._budgeted = cache, budgeted
         self._lock = threading.Lock()
         self._encoders: dict[str, Encode] = {}
         self._recent: dict[tuple[str, str], array[float]] = {}
 
     def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
         """`model` is `hf/NAME` or `openai/NAME`."""
+        if self._budgeted:
+            check_free(model)
         with self._lock:
             if len(self._recent) > _REMEMBERED:
                 self._recent.clear()
@@ -63,6 +65,11 @@ class Embedder:
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
                 return database.execute(sql, values).fetchall()
         return []
+
+
+def check_free(model: str) -> None:
+    if model.startswith("openai/"):
+        raise UserError(f"budget_usd cannot count what {model} costs; embed with an hf/ model")
 
 
 def _stamp(model: str) -> int:

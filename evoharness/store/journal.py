@@ -7,6 +7,8 @@ fields at their default left out. A line counts only once its newline is written
 import fcntl
 import json
 import os
+import re
+import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import TracebackType
@@ -23,11 +25,24 @@ VERSION = 1
 _HEADER = json.dumps({"journal": VERSION}).encode() + b"\n"
 _PREFIX = b'{"type":"'
 _TYPES: dict[bytes, type[Event]] = {cls.__name__.encode(): cls for cls in get_args(Event)}
+# A study's report goes in a folder of its name, beside these.
+_RESERVED = ("journal", "queries", "cache", "policies", "results.duckdb", "smoke-gpu.json")
 _adapters: dict[type[Event], TypeAdapter[Any]] = {}
 
 
 class Busy(Exception):
     """Another process is writing this file."""
+
+
+def study_name(name: str) -> str:
+    """A name that a study may have, whether it is run or imported. Raises `ValueError`."""
+    if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
+        raise ValueError(
+            f"{name!r:.60} cannot name a study; use up to 100 letters, digits, spaces and . _ + -"
+        )
+    if name.lower() in _RESERVED:
+        raise ValueError(f"the results folder keeps the name {name!r} for itself")
+    return name
 
 
 def files(results: Path, folder: str = "") -> list[Path]:
@@ -152,6 +167,15 @@ class Writer:
             os.ftruncate(self._fd, self._size)
             raise Halt(f"cannot write {self.path}: {error.strerror}") from error
         self._size += written
+
+
+def waiting_writer(path: Path) -> Writer:
+    """Waits for as long as another process writes this file."""
+    while True:
+        try:
+            return Writer(path)
+        except Busy:
+            time.sleep(0.2)
 
 
 def _adapter(cls: type[Event]) -> TypeAdapter[Any]:

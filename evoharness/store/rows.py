@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from evoharness.core.edits import tally
 from evoharness.core.records import HARNESS_VERBS, Stop, Turn, Usage
 from evoharness.store.events import EpisodeEnded, HarnessSaved, StudyStarted, Updated
 
@@ -61,8 +62,7 @@ def of_update(event: Updated) -> Iterator[tuple[str, Values]]:
             "batch": event.batch,
             "parent": event.before,
             "harness": event.after,
-            "edits_accepted": sum(not (e.problem or e.evicted or e.routine) for e in event.edits),
-            "edits_rejected": sum(bool(e.problem) for e in event.edits),
+            **tally(event.edits),
             "evolver_calls": event.calls,
             "attempts": event.attempts,
             "evolver_usd": event.usage.cost_usd,

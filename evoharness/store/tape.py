@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
-from typing import Protocol
+from typing import Protocol, Self
 
 from pydantic_core import to_json
 
@@ -24,6 +24,15 @@ class Tape:
     def __init__(self, writer: journal.Writer) -> None:
         self._writer = writer
         self._replies: dict[str, dict[str, Reply]] = {}
+
+    @classmethod
+    def of(cls, writer: journal.Writer) -> Self:
+        """With every reply in the file on offer."""
+        tape = cls(writer)
+        for event in journal.read(writer.path, {Replied}):
+            assert isinstance(event, Replied)
+            tape.remember(event)
+        return tape
 
     @staticmethod
     def key(scope: str, ask: Ask) -> str:

@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from evoharness.core.errors import Halt
+from evoharness.core import registry
+from evoharness.core.errors import Halt, UserError
+from evoharness.core.settings import ModelSpec
+from evoharness.models.prices import price_of
 from evoharness.store import journal
 from evoharness.store.events import Replied
 
@@ -21,6 +24,14 @@ def spent_by(study: str, results: Path) -> float:
         for event in journal.read(path, {Replied})
         if isinstance(event, Replied) and event.study == study
     )
+
+
+def check_priced(spec: ModelSpec) -> None:
+    if not registry.model_class(spec.model).free and price_of(spec) is None:
+        raise UserError(
+            f"price: budget_usd needs the price of {spec.model}: give price.input and "
+            "price.output, in dollars per million tokens"
+        )
 
 
 @contextmanager

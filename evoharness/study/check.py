@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,13 +10,20 @@ from functools import partial
 from evoharness.benchmarks.base import Reference
 from evoharness.core.components import Benchmark, Environment
 from evoharness.core.errors import InfraError
+from evoharness.core.identity import digest
 from evoharness.core.records import Action, Outcome, Reply, Task, ToolCall
 from evoharness.core.requests import Ask, Request, as_flow
-from evoharness.study.driver import Driver, Setting, answer_all, contained
+from evoharness.store import journal
+from evoharness.store.tape import Tape
+from evoharness.study import budget
+from evoharness.study.driver import Bill, Driver, Setting, answer_all, contained
 from evoharness.study.plan import Plan
+from evoharness.study.runner import run_loop
+from evoharness.study.runs import model_identity
 from evoharness.study.waiting import in_thread
 
 _CLOSE_S = 60
+_Judge = Callable[[Request], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)
@@ -42,38 +49,53 @@ def check(
     plan: Plan, report: Callable[[Verdict], None], *, workers: int, judge: bool = False
 ) -> list[Verdict]:
     """Every task that the study uses, reported in order. Only `judge` spends anything."""
-    return asyncio.run(_check_all(plan, report, workers, judge))
+    setting = Setting(plan.study.name, plan.results, workers)
+    if not judge:
+        return run_loop(_check_all(plan, report, Driver(setting), None))
+    path = plan.results / "journal" / "checks" / f"{setting.study}.jsonl"
+    with (
+        budget.opened(setting.study, plan.results, plan.study.budget_usd) as limit,
+        journal.waiting_writer(path) as writer,
+    ):
+        return run_loop(_check_all(plan, report, Driver(setting, limit), Tape.of(writer)))
 
 
 async def _check_all(
-    plan: Plan, report: Callable[[Verdict], None], workers: int, judge: bool
+    plan: Plan, report: Callable[[Verdict], None], driver: Driver, tape: Tape | None
 ) -> list[Verdict]:
-    async with aclosing(Driver(Setting(plan.study.name, plan.results, workers))) as driver:
+    async def one(rank: int, label: str, task: Task) -> Verdict:
+        benchmark = plan.benchmarks[label]
 
-        async def one(rank: int, label: str, task: Task) -> Verdict:
-            async with driver.slots.hold(rank):
-                broken, text = await _check(plan.benchmarks[label], task, driver if judge else None)
-            return Verdict(label, task.id, broken, text)
+        async def ask(request: Request) -> Reply:
+            spec = benchmark.judge_model()
+            if tape is None or spec is None or not isinstance(request, Ask):
+                raise _Unjudged
+            bill = Bill(tape, digest(model_identity(spec)), "judge")
+            return await driver.ask(driver.model(spec), request, bill)
 
-        used = [(b, t) for b in plan.benchmarks for stage in plan.stages(b) for t in stage.tasks]
-        verdicts = []
-        for pending in [asyncio.create_task(one(rank, *pair)) for rank, pair in enumerate(used)]:
+        async with driver.slots.hold(rank):
+            return Verdict(label, task.id, *await _check(benchmark, task, ask))
+
+    used = [(b, t) for b in plan.benchmarks for stage in plan.stages(b) for t in stage.tasks]
+    verdicts = []
+    async with aclosing(driver), asyncio.TaskGroup() as group:
+        for pending in [group.create_task(one(rank, *pair)) for rank, pair in enumerate(used)]:
             verdicts.append(await pending)
             report(verdicts[-1])
-        return verdicts
+    return verdicts
 
 
-async def _check(benchmark: Benchmark, task: Task, driver: Driver | None) -> tuple[bool, str]:
+async def _check(benchmark: Benchmark, task: Task, ask: _Judge) -> tuple[bool, str]:
     who, findings = "doing nothing", []
     try:
-        findings.append(_idle(await _try(benchmark, task, Reference(), driver)))
+        findings.append(_idle(await _try(benchmark, task, Reference(), ask)))
         who = "the reference"
         with contained():
             reference = getattr(benchmark, "reference", lambda task: None)(task)
         if reference is None:
             findings.append((False, "there is no reference solution"))
         else:
-            findings.append(_solved(await _try(benchmark, task, reference, driver)))
+            findings.append(_solved(await _try(benchmark, task, reference, ask)))
     except InfraError as error:
         findings.append((True, f"{who} ends in an error: {error}"))
     text = "; ".join(text for _, text in findings)
@@ -101,15 +123,7 @@ def _solved(tried: _Try) -> tuple[bool, str]:
     return True, f"the reference fails with {outcome.score:g}" + (f": {why}" if why else "")
 
 
-async def _try(
-    benchmark: Benchmark, task: Task, solution: Reference, driver: Driver | None
-) -> _Try:
-    async def ask(request: Request) -> Reply:
-        spec = benchmark.judge_model()
-        if driver is None or spec is None or not isinstance(request, Ask):
-            raise _Unjudged
-        return await driver.model(spec).reply(request)
-
+async def _try(benchmark: Benchmark, task: Task, solution: Reference, ask: _Judge) -> _Try:
     limit, outcome, failed = benchmark.timeout_s, None, []
     with contained():
         environment = await in_thread(partial(benchmark.open, task), limit, lambda e: e.close())

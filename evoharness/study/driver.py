@@ -107,7 +107,7 @@ class Driver:
     def _embedder(self) -> "Embedder":
         from evoharness.models.embeddings import Embedder
 
-        return Embedder(self.setting.results / "cache" / "embeddings")
+        return Embedder(self.setting.results / "cache" / "embeddings", budgeted=bool(self._budget))
 
     async def episode(
         self, run: Run, task: Task, harness: Harness, bill: Bill, judge: Bill, rollout: int = 0

@@ -9,6 +9,8 @@ from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
 from evoharness.study.progress import Tally
 from evoharness.study.runs import Run
+from evoharness.training import checkpoints
+from evoharness.training.job import Training
 
 ASSUMPTION = (
     "Costs are measured where a run has begun, in any of its seeds. Otherwise they assume that "
@@ -58,6 +60,21 @@ def forecast(run: Run, work: Work, seeds: Iterable[Work]) -> float | None:
         for each, count in ((to_play, work.to_play), (to_feed, work.to_feed))
         if count
     )
+
+
+def forecast_grpo(trainings: Iterable[Training]) -> float | None:
+    """The evolver reads every rollout that is left, and the judge those on `val` too."""
+    costs = []
+    for training in trainings:
+        if (grpo := training.policy.grpo) and not training.failure():
+            left = range(max(checkpoints.saved(training.folder()), default=0), grpo.updates)
+            rollouts = len(left) * grpo.tasks * grpo.group
+            judged = rollouts + len(training.val) * sum(grpo.validates(n + 1) for n in left)
+            judge = training.benchmark.judge_model()
+            for spec, count in ((training.evolver_model, rollouts), (judge, judged)):
+                each = _cost(spec, _READING)
+                costs.append(each and each * count)
+    return _sum(costs)
 
 
 def _playing(run: Run) -> float | None:

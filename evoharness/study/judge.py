@@ -22,7 +22,6 @@ from evoharness.core.records import Episode
 from evoharness.core.requests import Ask, Flow, Request
 from evoharness.core.settings import ModelSpec
 from evoharness.core.templates import prompts_digest
-from evoharness.models.prices import price_of
 from evoharness.store import journal
 from evoharness.store.events import EpisodeEnded, HarnessSaved, Replied, Row, StudyStarted
 from evoharness.store.secrets import protect
@@ -82,12 +81,9 @@ class Judging:
         self.results, self.study, self.spec = results, study, spec
         self.model = ModelSpec(**{key: getattr(spec, key) for key in ModelSpec.model_fields})
         protect(spec.api_key_env)
-        self.not_applied = (cls := registry.model_class(spec.model)).check(self.model)
-        if spec.budget_usd is not None and not cls.free and price_of(self.model) is None:
-            raise UserError(
-                f"price: budget_usd needs the price of {spec.model}, as price.input=... "
-                "price.output=... in dollars per million tokens"
-            )
+        self.not_applied = registry.model_class(spec.model).check(self.model)
+        if spec.budget_usd is not None:
+            budget.check_priced(self.model)
         self.id = digest(
             model_identity(self.model),
             spec.prompt_chars,

@@ -12,7 +12,6 @@ from evoharness.core.errors import UserError
 from evoharness.core.settings import Settings
 
 _SHOWN = 5
-_NAMES = "set a name of up to 100 letters, digits, spaces and . _ + -"
 
 
 class FieldError(UserError):
@@ -76,8 +75,6 @@ def _reason(detail: ErrorDetails) -> str:
         return "this key is required"
     if key == "api_key_env":  # Never echo it: the likely mistake is to paste the key itself.
         return "give the name of an environment variable, not the key"
-    if detail["loc"] == ("name",) and detail["type"] == "string_pattern_mismatch":
-        return f"{detail['input']!r:.60} cannot name a study; {_NAMES}"
     if detail["type"] == "too_short":
         return "should not be empty"
     if detail["type"] == "value_error":

@@ -10,14 +10,15 @@ from pathlib import Path
 from evoharness.core import registry
 from evoharness.core.components import Benchmark
 from evoharness.core.errors import InfraError, UserError
-from evoharness.core.harness import Harness
+from evoharness.core.harness import Harness, Retrieval
 from evoharness.core.identity import derive_seed, digest
 from evoharness.core.records import Split, Task
 from evoharness.core.settings import AgentSettings, ModelSpec
-from evoharness.models.prices import price_of
+from evoharness.models.embeddings import check_free
 from evoharness.store.events import Cell
 from evoharness.store.secrets import protect
 from evoharness.study import policies
+from evoharness.study.budget import check_priced
 from evoharness.study.mistakes import choose, field
 from evoharness.study.parts import final_harness
 from evoharness.study.runs import Agent, Method, Run, Stage, Start, make_run
@@ -186,11 +187,8 @@ class Plan:
             with field(f"{where}.model"):
                 cls = registry.model_class(spec.model)
             self._not_applied[key] = cls.check(spec)
-            if self.study.budget_usd is not None and not cls.free and price_of(spec) is None:
-                raise UserError(
-                    f"price: budget_usd needs the price of {spec.model}, as "
-                    "{input: ..., output: ...} in dollars per million tokens"
-                )
+            if self.study.budget_usd is not None:
+                check_priced(spec)
             name = digest(spec.identity())
             if self._endpoints.setdefault(name, spec.base_url) != spec.base_url:
                 raise UserError(
@@ -206,9 +204,14 @@ class Plan:
             evolver, model = spec.model_copy(update=changes).build(label)
             if evolver:
                 evolver.check()
+                self._check_retrieval(evolver.retrieval())
         if model:
             self.check_model(model, where)
         return Method(evolver, model) if evolver else None
+
+    def _check_retrieval(self, rules: Mapping[str, Retrieval]) -> None:
+        for rule in () if self.study.budget_usd is None else rules.values():
+            check_free(rule.model)
 
     def _cross(self) -> list[tuple[str, str]]:
         agents, evolvers = list(self.study.agents), list(self.methods)
@@ -282,6 +285,7 @@ class Plan:
                 from evoharness.store.skills import read_folder
 
                 harness = read_folder(Path(source).expanduser())
+            self._check_retrieval(harness.retrieval)
         except (InfraError, UserError) as error:
             raise UserError(f"harness: {error}") from None
         load = partial(Harness, harness.prompt, harness.entries, harness.retrieval)

@@ -33,6 +33,7 @@ class Planned:
     """A training, and the run that collects its demonstrations."""
 
     training: Training
+    benchmark: str
     demos: Run | None
     after: "Planned | None" = None
     """The policy that teaches this one, if a policy does."""
@@ -91,9 +92,6 @@ def describe(plan: "Plan", names: Collection[str] | None = None) -> list[str]:
         seeds = _all(plan, [name])
         states = ", ".join(f"seed {each.training.seed} {_state(each.training)}" for each in seeds)
         lines.append(f"policy {name}: {states}")
-        if demos := seeds[0].demos:
-            count, teacher = len(demos.stages[0].tasks), demos.agent.model.model
-            lines.append(f"  demonstrations, each seed: {count:,} episodes by {teacher}")
         lines += [f"  {line}" for line in layout.describe(seeds[0].training)]
     return lines
 
@@ -107,6 +105,11 @@ def train(
     session: "Session", until: str | None = None, names: Collection[str] | None = None
 ) -> None:
     """Train what is missing. What cannot be finished goes into `session.unfinished`."""
+    train_all(session, wanted_by(session, names), until)
+
+
+def wanted_by(session: "Session", names: Collection[str] | None = None) -> list[Planned]:
+    """The trainings of these policies, less those that `--only` has no use for."""
     wanted = _all(session.plan, names)
     if not all(cell.selected for cell in session.cells):
         cells = [each.cell for each in session.cells if each.selected]
@@ -115,7 +118,7 @@ def train(
             planned(session.plan, m[len(PREFIX) :], s) for m, s in used if m.startswith(PREFIX)
         ]
         wanted = [each for each in wanted if each in needed]
-    train_all(session, wanted, until)
+    return wanted
 
 
 def train_all(session: "Session", wanted: Sequence[Planned], until: str | None = None) -> None:
@@ -203,7 +206,7 @@ def _plan(plan: "Plan", policy: PolicySpec, name: str, seed: int) -> Planned:
     )
     for stage in (training.folder("sft"), training.folder()):
         checkpoints.saved(stage)  # A newer format is refused before anything is written.
-    return Planned(training, demos, after)
+    return Planned(training, label, demos, after)
 
 
 def _demos(

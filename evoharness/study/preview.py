@@ -1,7 +1,7 @@
 """--dry-run: what a study would do, and roughly what it would cost."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -12,11 +12,13 @@ from pydantic_core import to_jsonable_python
 from evoharness.store import journal
 from evoharness.store.events import Cell, PartStarted
 from evoharness.store.secrets import without_secrets
-from evoharness.study.forecast import ASSUMPTION, Work, forecast
+from evoharness.study import policies
+from evoharness.study.forecast import ASSUMPTION, Work, forecast, forecast_grpo
 from evoharness.study.plan import Planned
 from evoharness.study.progress import tallies
+from evoharness.study.spec import BASELINE
 
-__all__ = ["ASSUMPTION", "HEADER", "preview"]
+__all__ = ["ASSUMPTION", "HEADER", "demonstrations", "during_grpo", "preview"]
 
 HEADER = ("benchmark", "agent", "evolver", "seed", "status", "episodes", "est. cost", "cause")
 _SHOWN = 30
@@ -48,6 +50,25 @@ def preview(study: str, cells: list[Planned], results: Path) -> tuple[list[tuple
         totals[run.id] = (work.to_play, cost)
         rows.append((*_arm(cell), str(cell.seed), status, str(work.to_play), _dollars(cost), cause))
     return rows, _total(totals.values())
+
+
+def demonstrations(trainings: Iterable[policies.Planned]) -> list[Planned]:
+    """The teachers' runs that SFT waits for, labelled so that they are listed with the cross."""
+    found: dict[str, Planned] = {}
+    for each in trainings:
+        if (run := each.demos) and not each.training.finished("sft"):
+            training, evolver = each.training, each.training.policy.evolver or BASELINE
+            labels = each.benchmark, f"demos for {training.name}", evolver
+            cell = Cell(run.id, *labels, run.seed, run.refs())
+            found.setdefault(run.id, Planned(cell, run, True))
+    return list(found.values())
+
+
+def during_grpo(trainings: Iterable[policies.Planned]) -> list[str]:
+    """A line on what evolvers and judges will cost there, unless that is nothing."""
+    left = {each.training.id: each.training for each in trainings if not each.training.finished()}
+    cost = forecast_grpo(left.values())
+    return [] if cost == 0 else [f"Evolvers and judges during GRPO, besides: {_dollars(cost)}."]
 
 
 def _arm(cell: Cell) -> tuple[str, str, str]:

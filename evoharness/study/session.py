@@ -4,11 +4,11 @@ import os
 import threading
 import time
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from evoharness.core.errors import InfraError, UserError
+from evoharness.core.errors import Halt, InfraError, UserError
 from evoharness.models.serve import check_serve
 from evoharness.store import journal
 from evoharness.store.events import Member, StudyStarted
@@ -62,7 +62,8 @@ class Session:
 
         def fold_now_and_then() -> None:
             while not over.wait(_FOLD_EVERY_S):
-                refresh(self.results)
+                with suppress(Halt, UserError):  # The last fold, or the journal itself, tells why.
+                    refresh(self.results)
 
         try:
             self.results.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -17,6 +18,7 @@ from evoharness.core.components import Benchmark, Evolver
 from evoharness.core.errors import UserError
 from evoharness.core.records import Split
 from evoharness.core.settings import AgentSettings, ModelSpec, Settings, Several
+from evoharness.store.journal import study_name
 from evoharness.study.executors.spec import ExecutorSpec
 from evoharness.study.tuning.spec import Tune
 from evoharness.training.spec import PolicySpec
@@ -130,7 +132,7 @@ class Anchors(Settings):
 
 
 class Study(Settings):
-    name: str = Field(pattern=r"^\w[\w.+ -]{0,99}$")
+    name: Annotated[str, AfterValidator(study_name)]
     """Left out, it is the file's name."""
     benchmarks: dict[Label, OrBare[BenchmarkSpec]] = Field(min_length=1)
     agents: dict[Label, AgentSpec] = Field(default_factory=dict)
@@ -153,6 +155,4 @@ class Study(Settings):
     def _has_work(self) -> Self:
         if not (self.agents or self.policies):
             raise ValueError("agents: name at least one agent")
-        if self.name.lower() in ("journal", "queries", "cache", "policies", "results.duckdb"):
-            raise ValueError(f"name: the results folder keeps {self.name!r} for itself")
         return self

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from evoharness.core.edits import tally
 from evoharness.core.errors import UserError
 from evoharness.core.harness import Harness
 from evoharness.core.identity import derive_seed
@@ -146,8 +147,7 @@ class _Loop:
             return services.evolver(request, own)
 
         harness, edits = drive(update(harness, self.job.evolver, batch), answer)
-        rejected = sum(bool(edit.problem) for edit in edits)
-        return harness, {"edits_accepted": len(edits) - rejected, "edits_rejected": rejected}
+        return harness, tally(edits)
 
     def _validate(self, step: int, harness: Harness) -> Scores:
         job = self.job

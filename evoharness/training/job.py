@@ -1,6 +1,5 @@
 """One training: a policy and a seed, with all that it needs. It pickles, and loads no torch."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +14,7 @@ from evoharness.core.records import Task
 from evoharness.core.settings import ModelSpec
 from evoharness.core.templates import prompts_digest
 from evoharness.models.pretrained import folder_identity
-from evoharness.store.journal import Busy, Writer
+from evoharness.store.journal import Writer, waiting_writer
 from evoharness.store.tape import Purse
 from evoharness.training import checkpoints
 from evoharness.training.checkpoints import Checkpoint
@@ -91,11 +90,7 @@ class Training:
 
     def writer(self, stage: Stage) -> Writer:
         """The stage's journal file, and so its lock. Waits while another process holds it."""
-        while True:
-            try:
-                return Writer(self.journal(stage))
-            except Busy:
-                time.sleep(0.2)
+        return waiting_writer(self.journal(stage))
 
     def failure(self, until: Stage = "grpo") -> str:
         """Why it diverged, or nothing. It would diverge again, so it is not retried."""

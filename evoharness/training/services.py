@@ -15,7 +15,7 @@ from evoharness.core.requests import Ask, Embed, Request
 from evoharness.core.settings import ModelSpec
 from evoharness.models import prices
 from evoharness.store import journal
-from evoharness.store.events import Replied, Role
+from evoharness.store.events import Role
 from evoharness.store.tape import Tape
 
 if TYPE_CHECKING:
@@ -27,12 +27,9 @@ class Services:
     """Replies are journalled, so an update that is redone after a kill buys none of them again."""
 
     def __init__(self, job: "Training", writer: journal.Writer) -> None:
-        self._job, self._tape = job, Tape(writer)
+        self._job, self._tape = job, Tape.of(writer)
         self._models: dict[Role, Model] = {}
         self._runner, self._lock = asyncio.Runner(), threading.Lock()
-        for event in journal.read(writer.path, {Replied}):
-            assert isinstance(event, Replied)
-            self._tape.remember(event)
 
     def evolver(self, request: Request, seed: int) -> Reply:
         return self._ask("evolver", self._job.evolver_model, request, seed)
@@ -52,7 +49,7 @@ class Services:
     def _embedder(self) -> "Embedder":
         from evoharness.models.embeddings import Embedder
 
-        return Embedder(self._job.results / "cache" / "embeddings")
+        return Embedder(self._job.results / "cache" / "embeddings", budgeted=bool(self._job.budget))
 
     def _ask(self, role: Role, spec: ModelSpec | None, ask: Request, seed: int) -> Reply:
         if spec is None or not isinstance(ask, Ask):

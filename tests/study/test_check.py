@@ -2,6 +2,8 @@ import pytest
 from typer.testing import CliRunner
 
 from evoharness.cli import build
+from evoharness.core.errors import Halt
+from evoharness.study.budget import spent_by
 from tests.support import tool_tasks
 from tests.support.server import ScriptedServer
 from tests.support.solvers import solvers
@@ -17,7 +19,8 @@ def check(tmp_path, monkeypatch):
         protocol = {"evaluate": {"splits": ["seen"]}}
         agents = {"searcher": {"model": "rules"}}
         path = write_study(tmp_path, benchmarks=benchmarks, agents=agents, protocol=protocol)
-        return CliRunner().invoke(build(), ["check", str(path), *options])
+        results = ["--results", str(tmp_path / "results")]
+        return CliRunner().invoke(build(), ["check", str(path), *options, *results])
 
     return run
 
@@ -59,6 +62,12 @@ def test_the_judge_is_paid_only_when_asked_and_cannot_hide_a_failed_call(tmp_pat
             in check(benchmarks).stdout
         )
         assert not server.requests
-        good, bad = check(benchmarks, "--judge").stdout.splitlines()
+        assert isinstance(check(benchmarks, "--judge", "budget_usd=0").exception, Halt)
+        assert not server.requests
+        judged = check(benchmarks, "--judge", "budget_usd=1").stdout
+        bought = server.count
+        assert (check(benchmarks, "--judge").stdout, server.count) == (judged, bought)
+    assert 0 < spent_by("study", tmp_path / "results") < 1
+    good, bad = judged.splitlines()
     assert good.endswith("the reference scores 1")
     assert bad.startswith("BROKEN") and "call failed: ledger_add" in bad

@@ -189,6 +189,34 @@ def test_an_unknown_price_is_refused_under_a_budget_and_null_without(tmp_path):
     assert {row[3].usage.cost_usd for row in record(tmp_path)} == {None}
 
 
+HOSTED_EMBEDDINGS = """
+from evoharness import Embed, Evolver, Retrieval
+
+class Declares(Evolver):
+    def retrieval(self):
+        return {"skill": Retrieval("embedding", model="openai/vectors")}
+
+    def evolve(self, harness, batch):
+        return []
+
+class Asks(Evolver):
+    def evolve(self, harness, batch):
+        yield Embed("openai/vectors", ("a text",))
+"""
+
+
+@pytest.mark.parametrize("name", ["Declares", "Asks"])
+def test_hosted_embeddings_cannot_slip_past_a_budget(tmp_path, monkeypatch, name):
+    (tmp_path / "mine.py").write_text(HOSTED_EMBEDDINGS)
+    with ScriptedServer(open_vault) as server, ScriptedServer(open_vault) as vectors:
+        monkeypatch.setenv("OPENAI_BASE_URL", vectors.url)
+        evolvers = {"mine": {"method": f"mine.py:{name}"}}
+        study = vault_study(tmp_path, server, evolvers=evolvers, protocol=EVOLVING, budget_usd=5)
+        with pytest.raises(UserError, match="budget_usd cannot count what openai/vectors costs"):
+            spend(study, 5)
+    assert (vectors.count, server.count > 0) == (0, name == "Asks")
+
+
 def test_concurrency_bounds_the_calls_in_flight(tmp_path):
     with ScriptedServer(open_vault, delay=0.05) as server:
         cross(vault_study(tmp_path, server, concurrency=3, seeds=[0, 1]))

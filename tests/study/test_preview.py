@@ -1,11 +1,17 @@
 """What --dry-run forecasts, against the bills of a scripted server."""
 
-import pytest
+import json
+import re
 
+import pytest
+from typer.testing import CliRunner
+
+from evoharness.cli import build
 from evoharness.store.events import Replied
 from evoharness.study.preview import preview
 from tests.support.server import ScriptedServer
 from tests.support.studies import cross, events, scripted, session, write_study
+from tests.support.training import training_study
 
 
 @pytest.fixture
@@ -66,3 +72,18 @@ def test_a_key_written_into_a_setting_is_neither_stored_nor_shown(study):
     assert not [p for p in study.parent.rglob("*.jsonl") if "sk-first-1" in p.read_text()]
     rows, _ = previewed(study, "agents.a.extra_body={api_key: sk-second-2}")
     assert rows["none", 0][1] == "a redacted setting"
+
+
+@pytest.mark.parametrize(("command", "runs"), [("train", "1 run, 24"), ("run", "2 runs, 28")])
+def test_a_paid_teacher_and_the_evolver_of_grpo_are_costed(tmp_path, command, runs):
+    with ScriptedServer(lambda body: "Never asked.") as server:
+        paid = scripted(server, price={"input": 0, "output": 1000})
+        path = training_study(tmp_path, max_steps=1, evolver=paid | {"method": "consolidate"})
+        teacher = f"agents.teacher={json.dumps(paid)}"
+        words = [command, str(path), teacher, "--dry-run", "--results", str(tmp_path / "results")]
+        said = CliRunner().invoke(build(), words, catch_exceptions=False).stdout
+    # 24 episodes × (200 tokens of the teacher's + 500 of the evolver's)
+    assert re.search(r"demos for p +bank +0 +new +24 +\$16.80", said)
+    assert f"{runs} episodes to play, about $16.80." in said
+    assert "during GRPO, besides: $8.00." in said  # 2 updates × 2 tasks × 4 rollouts × 500 tokens
+    assert not server.count

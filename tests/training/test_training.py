@@ -24,6 +24,7 @@ from evoharness.study import policies
 from evoharness.study.budget import Budget, spent_by
 from evoharness.training import checkpoints
 from evoharness.training.errors import Diverged
+from evolvers.consolidate import Consolidate
 from evolvers.skillrl import SkillRL
 from tests.support.server import ScriptedServer
 from tests.support.studies import command, cross, events, evoharness, scripted, session
@@ -238,6 +239,17 @@ def test_a_long_prompt_ends_its_episode_at_the_context_limit(copied):
     job = job_of(copied, "policies.p.grpo.prompt_tokens=40", "policies.p.grpo.updates=1")
     job.run()
     assert {row["stop_reason"] for row in rows(job, "training_episodes")} == {"context_limit"}
+
+
+def test_bookkeeping_is_not_credited_to_a_model_that_never_succeeds(copied):
+    with ScriptedServer(lambda body: "I would rather not.") as server:
+        job = replace(
+            job_of(copied, "policies.p.grpo.updates=1"),
+            evolver=Consolidate(),
+            evolver_model=ModelSpec(**scripted(server)),
+        )
+        assert job.run().harness.of_kind("backlog")
+    assert (rows(job)[1]["edits_accepted"], rows(job)[1]["edits_rejected"]) == (0, server.count)
 
 
 @pytest.mark.slow

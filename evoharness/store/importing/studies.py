@@ -1,6 +1,5 @@
 """The study maps that an import reads and writes."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,9 +13,10 @@ from evoharness.store.events import StudyStarted
 
 
 def checked_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-        raise UserError(f"--study {name}: use up to 100 letters, digits, dots, - and _")
-    return name
+    try:
+        return journal.study_name(name)
+    except ValueError as error:
+        raise UserError(f"--study: {error}") from None
 
 
 def write(results: Path, start: StudyStarted) -> None:

@@ -100,6 +100,15 @@ def test_another_study_of_the_same_name_needs_a_new_name(theirs, ours):
     assert last == replace(paid, study="colleague"), "their spend is not our study's"
 
 
+def test_an_import_takes_the_names_that_a_study_may_have_and_no_others(tmp_path, ours):
+    theirs = Study(tmp_path / "theirs", "SFT + RL").arm("m", "none", [[0, 1]]).start()
+    import_folder(theirs.results, ours.results)
+    assert fetch(ours.results, "SELECT study FROM studies") == [("SFT + RL",)]
+    for name, cause in (("Journal", "keeps the name"), ("../up", "cannot name a study")):
+        with pytest.raises(UserError, match=cause):
+            import_folder(theirs.results, ours.results, name)
+
+
 def test_a_file_in_use_is_left_alone(theirs, ours):
     busy = ours.results / baseline_file(theirs).relative_to(theirs.results)
     with journal.Writer(busy), pytest.raises(Halt, match="another process is writing"):
