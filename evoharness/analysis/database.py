@@ -18,6 +18,8 @@ from evoharness.core.identity import digest
 from evoharness.store import database, rows, schema
 from evoharness.store.tables import Tables, Values, transaction
 
+FOLD_MEMORY = "96MB"
+"""Left alone, DuckDB keeps all that it has written in memory, up to most of the machine's."""
 _HERE = Path(__file__).parent
 _ROWS_AT_ONCE = 10_000
 # Connections of one process share the file, so DuckDB's lock does not keep threads apart.
@@ -30,7 +32,11 @@ def refresh(results: Path, *, rebuild: bool = False) -> bool:
         results.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"cannot use {results} as a results folder: {error.strerror}") from None
-    db = _updated(results / database.FILE, results, rebuild)
+    path = results / database.FILE
+    try:
+        db = _updated(path, results, rebuild, FOLD_MEMORY)
+    except Halt:  # Very wide rows may need more. What was folded so far is kept.
+        db = _updated(path, results, rebuild)
     if db is not None:
         db.close()
     return db is not None
@@ -56,12 +62,21 @@ def connect(results: str | Path | None = None) -> Connection:
     return db
 
 
-def _updated(path: Path, results: Path, rebuild: bool = False) -> Connection | None:
+def _updated(
+    path: Path, results: Path, rebuild: bool = False, memory: str | None = None
+) -> Connection | None:
+    """`memory` binds every connection of this process, so `connect` sets none."""
     with _updating:
         if (db := database.open_file(path)) is None:
             return None
         try:
-            database.update(db, path, results, _fingerprint(), rebuild)
+            if memory:  # Each thread needs its share, and decoding the journal is the slow part.
+                db.execute(f"SET threads = 1; SET memory_limit = '{memory}'")
+            try:
+                database.update(db, path, results, _fingerprint(), rebuild)
+            finally:
+                if memory:
+                    db.execute("RESET memory_limit; RESET threads")
             if schema.installed(db, path) == _fingerprint():
                 _analyse(db)
         except BaseException as error:

@@ -166,12 +166,13 @@ def _forecast(
 
 
 def _summarise(session: "Session", report_last: bool) -> None:
-    from evoharness.analysis.database import connect
+    from evoharness.analysis.database import connect, refresh
     from evoharness.report import build
     from evoharness.study.spec import BASELINE
     from evoharness.study.tuning.spec import UNTUNED
 
     name, tune, choice = session.study.name, session.study.tune, []
+    refresh(session.results)
     with connect(session.results) as db:
         _print(summary.scores(db, name))
         if tune:

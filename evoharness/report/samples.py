@@ -7,9 +7,10 @@ agents and scopes in turn.
 
 import base64
 import gzip
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import groupby
 
 from pydantic_core import to_json
 
@@ -26,7 +27,6 @@ MAX_BYTES = 6_000_000
 """For the transcripts, and again for the edits."""
 _DRAWS_AT_ONCE = 60
 
-_Key = TypeVar("_Key", bound=Hashable)
 
 _LISTED = """
 WITH
@@ -139,37 +139,52 @@ class Samples:
     columns: Sequence[str] = _COLUMNS
 
 
+class _Listing:
+    """One agent's episodes in one scope, as JSON, which takes a tenth of the room of rows."""
+
+    def __init__(self) -> None:
+        self.evolvers: set[str] = set()
+        self.episodes: list[bytes] = []
+
+    def add(self, draw: list[Row]) -> None:
+        self.evolvers.update(row["evolver"] for row in draw)
+        self.episodes += (to_json([row[column] for column in _COLUMNS]) for row in draw)
+
+
 def sample(source: Source) -> Samples:
-    listed = source.rows(_LISTED, study=source.study, most=MAX_LISTED)
-    by_agent = _grouped(listed, lambda row: (*(row[column] for column in SCOPE), row["agent"]))
+    by_agent: dict[tuple[str, ...], _Listing] = defaultdict(_Listing)
+    draws: dict[int, list[Row]] = {}
+    room = MAX_TRANSCRIPTS
+    listed = source.stream(_LISTED, study=source.study, most=MAX_LISTED)
+    for number, group in groupby(listed, lambda row: row["draw"]):
+        draw = list(group)
+        by_agent[tuple(draw[0][column] for column in (*SCOPE, "agent"))].add(draw)
+        if any(row["turns"] is not None for row in draw) and (room := room - len(draw)) >= 0:
+            draws[number] = draw
     agents = [
         {
             "scope": scope.label,
             "benchmark": scope.benchmark,
             "agent": agent,
-            "evolvers": sorted({row["evolver"] for row in rows}),
-            "episodes": _packed(to_json([[row[column] for column in _COLUMNS] for row in rows])),
+            "evolvers": sorted(listing.evolvers),
+            "episodes": _packed(b"[%b]" % b",".join(listing.episodes)),
         }
         for scope in source.scopes
-        for (*key, agent), rows in by_agent.items()
+        for (*key, agent), listing in by_agent.items()
         if key == list(scope.key.values())
     ]
-    draws = _grouped(listed, lambda row: int(row["draw"]))
-    transcripts = dict(_transcripts(source, draws.values()))
+    transcripts = dict(_transcripts(source, list(draws.values())))
     limits = {"width": MAX_CHARACTERS, "edits": MAX_EDITS, "bytes": MAX_BYTES}
     versions = [
         row | {"versions": _packed(row["versions"].encode())}
         for row in source.rows(_VERSIONS, study=source.study, most=MAX_LISTED, **limits)
     ]
     n_transcripts = sum(len(draws[draw]) for draw in transcripts)
-    return Samples(agents, transcripts, versions, len(listed), n_transcripts)
+    n_listed = sum(len(listing.episodes) for listing in by_agent.values())
+    return Samples(agents, transcripts, versions, n_listed, n_transcripts)
 
 
-def _transcripts(source: Source, draws: Iterable[list[Row]]) -> Iterator[tuple[int, str]]:
-    wanted, room = [], MAX_TRANSCRIPTS
-    for draw in draws:
-        if any(row["turns"] is not None for row in draw) and (room := room - len(draw)) >= 0:
-            wanted.append(draw)
+def _transcripts(source: Source, wanted: Sequence[list[Row]]) -> Iterator[tuple[int, str]]:
     room = MAX_BYTES
     for start in range(0, len(wanted), _DRAWS_AT_ONCE):
         some = wanted[start : start + _DRAWS_AT_ONCE]
@@ -189,13 +204,6 @@ def _transcripts(source: Source, draws: Iterable[list[Row]]) -> Iterator[tuple[i
             if (room := room - len(packed)) < 0:
                 return
             yield draw[0]["draw"], packed
-
-
-def _grouped(rows: Iterable[Row], key: Callable[[Row], _Key]) -> dict[_Key, list[Row]]:
-    groups: dict[_Key, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return groups
 
 
 def _packed(json: bytes) -> str:

@@ -94,9 +94,14 @@ class Source:
         return bool(self.query(f"SELECT 1 FROM {view} WHERE {{where}} LIMIT 1", **equal).rows)
 
     def rows(self, sql: str, **parameters: object) -> list[Row]:
+        return list(self.stream(sql, **parameters))
+
+    def stream(self, sql: str, **parameters: object) -> Iterator[Row]:
+        """Read it to its end before the next query."""
         result = self.db.execute(sql, parameters)
         columns = [column[0] for column in result.description]
-        return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+        while rows := result.fetchmany(2_048):
+            yield from (dict(zip(columns, row, strict=True)) for row in rows)
 
 
 def _scopes(db: Connection, study: str) -> list[Scope]:

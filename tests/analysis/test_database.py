@@ -11,6 +11,7 @@ import pytest
 from evoharness.analysis import database
 from evoharness.analysis.database import connect, refresh
 from evoharness.core.errors import UserError
+from evoharness.core.records import Turn
 from evoharness.store import journal, schema
 from evoharness.store.events import Row
 from tests.support.database import cli, fetch, held
@@ -30,6 +31,15 @@ def template(tmp_path_factory):
 @pytest.fixture
 def study(template, tmp_path):
     return Study(shutil.copytree(template.results, tmp_path / "results"), cells=[*template.cells])
+
+
+@pytest.mark.parametrize("memory", ["100KB", "4MB", "16MB"])
+def test_rows_that_need_more_than_the_folds_memory_arrive_all_the_same(study, monkeypatch, memory):
+    monkeypatch.setattr(database, "FOLD_MEMORY", memory)
+    wide = (Turn("look", "look", "x" * 3_000_000),)
+    assert refresh(study.arm("m", "b", [[1, 1, 1, 1]], turns=wide).start().results)
+    assert fetch(study.results, GAINS) == [("a", 0.5), ("b", 0.75)]
+    assert fetch(study.results, "SELECT count(*) FROM turns WHERE len(observation) = 3e6") == [(4,)]
 
 
 @pytest.mark.parametrize("read_only", [False, True])
