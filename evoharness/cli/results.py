@@ -79,6 +79,7 @@ def status(
     from evoharness.analysis.database import connect, refresh
     from evoharness.store import formats, queries
     from evoharness.store.text import printable
+    from evoharness.study.budget import spent_by
 
     if rebuild and results.is_dir() and not refresh(results, rebuild=True):
         raise Halt(f"another process holds the database in {results}: close it and try again")
@@ -91,6 +92,9 @@ def status(
         found = "SELECT study, labels, message FROM warnings WHERE study = coalesce(?, study)"
         for name, labels, message in db.execute(found, [study]).fetchall():
             say(printable(f"warning: {name} / {labels}: {message}"))
+    # The table prices the current runs alone, which after a rerun is less than was paid.
+    if study is not None and (spent := spent_by(study, results)):
+        say(f"Spent over all starts, as budget_usd counts it: ${spent:,.4f}")
 
 
 def show(

@@ -1,5 +1,6 @@
 """The promises of docs/failures.md that hold within one process, against a scripted server."""
 
+import json
 import socket
 
 import pytest
@@ -10,6 +11,7 @@ from evoharness.models import retries
 from evoharness.store.events import EpisodeEnded, Replied, Updated
 from evoharness.study.budget import Budget, spent_by
 from tests.support import server as faults
+from tests.support.database import cli
 from tests.support.server import Say, ScriptedServer, prompt_of
 from tests.support.studies import (
     VAULT,
@@ -222,3 +224,16 @@ def test_concurrency_bounds_the_calls_in_flight(tmp_path):
         cross(vault_study(tmp_path, server, concurrency=3, seeds=[0, 1]))
     assert server.peak <= 3
     assert len(record(tmp_path)) == 8
+
+
+def test_status_shows_what_the_budget_counts_after_a_rerun(tmp_path):
+    with ScriptedServer(lambda body: Say("No.", input_tokens=1000, output_tokens=0)) as server:
+        study = vault_study(tmp_path, server)
+        cross(study)
+        first = server.count
+        cross(study, "agents.a.temperature=0.3")
+    shown = cli(tmp_path / "results", "status", "study", "--format", "json")
+    (arm,) = json.loads(shown.stdout)
+    assert server.count == 2 * first > 0
+    assert arm["agent_usd"] == pytest.approx(first / 1000)
+    assert f"as budget_usd counts it: ${server.count / 1000:.4f}" in shown.stderr
