@@ -6,6 +6,8 @@ import pkgutil
 import sys
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -70,13 +72,8 @@ def _updated(
         if (db := database.open_file(path)) is None:
             return None
         try:
-            if memory:  # Each thread needs its share, and decoding the journal is the slow part.
-                db.execute(f"SET threads = 1; SET memory_limit = '{memory}'")
-            try:
+            with _limited(db, memory) if memory else nullcontext():
                 database.update(db, path, results, _fingerprint(), rebuild)
-            finally:
-                if memory:
-                    db.execute("RESET memory_limit; RESET threads")
             if schema.installed(db, path) == _fingerprint():
                 _analyse(db)
         except BaseException as error:
@@ -85,6 +82,16 @@ def _updated(
                 raise Halt(f"cannot update {path}: {error}. The journal is intact.") from error
             raise
         return db
+
+
+@contextmanager
+def _limited(db: Connection, memory: str) -> Iterator[None]:
+    """On one thread, since each needs its share and decoding the journal is the slow part."""
+    db.execute(f"SET threads = 1; SET memory_limit = '{memory}'")
+    try:
+        yield
+    finally:
+        db.execute("RESET memory_limit; RESET threads")
 
 
 def _analyse(db: Connection) -> None:

@@ -14,7 +14,6 @@ from evoharness.core.records import Action, Observation, tool_of
 MAX_FILE = 8 << 20
 """Bytes of a file that `edit_file` takes."""
 
-
 TOOLS = (
     tool_of(
         "bash",

@@ -157,12 +157,13 @@ def _forecast(
     session: "Session", trainings: list["policies.Planned"], cells: list["Planned"]
 ) -> None:
     from evoharness.study import preview
+    from evoharness.study.forecast import ASSUMPTION
 
     if cells := preview.demonstrations(trainings) + cells:
         rows, total = preview.preview(session.study.name, cells, session.results)
         _print([*summary.table(preview.HEADER, rows), total])
     _print(preview.during_grpo(trainings))
-    say(preview.ASSUMPTION)
+    say(ASSUMPTION)
 
 
 def _summarise(session: "Session", report_last: bool) -> None:
@@ -172,7 +173,7 @@ def _summarise(session: "Session", report_last: bool) -> None:
     from evoharness.study.tuning.spec import UNTUNED
 
     name, tune, choice = session.study.name, session.study.tune, []
-    refresh(session.results)
+    refresh(session.results)  # `connect` would fold too, but with no limit on its memory.
     with connect(session.results) as db:
         _print(summary.scores(db, name))
         if tune:

@@ -27,7 +27,6 @@ MAX_BYTES = 6_000_000
 """For the transcripts, and again for the edits."""
 _DRAWS_AT_ONCE = 60
 
-
 _LISTED = """
 WITH
 draws AS (

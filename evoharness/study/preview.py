@@ -13,12 +13,10 @@ from evoharness.store import journal
 from evoharness.store.events import Cell, PartStarted
 from evoharness.store.secrets import without_secrets
 from evoharness.study import policies
-from evoharness.study.forecast import ASSUMPTION, Work, forecast, forecast_grpo
+from evoharness.study.forecast import Work, forecast, forecast_grpo
 from evoharness.study.plan import Planned
 from evoharness.study.progress import tallies
 from evoharness.study.spec import BASELINE
-
-__all__ = ["ASSUMPTION", "HEADER", "demonstrations", "during_grpo", "preview"]
 
 HEADER = ("benchmark", "agent", "evolver", "seed", "status", "episodes", "est. cost", "cause")
 _SHOWN = 30

@@ -84,9 +84,8 @@ def test_a_cross_on_each_benchmark_reaches_the_report_and_exports(tmp_path, serv
     assert not any("test_hidden_pair" in prompt_of(body) for body in server.requests)
 
     unclear = evoharness(tmp_path, "export", "predictions")
-    assert unclear.returncode == 2 and re.search(
-        r"--agent \(.*native.*\), --evolver", unclear.stderr
-    )
+    assert unclear.returncode == 2
+    assert re.search(r"--agent \(.*native.*\), --evolver \(.*none.*\)", unclear.stderr)
     exported = evoharness(tmp_path, "export", "predictions", "--agent=native", "--evolver=none")
     (tmp_path / "predictions.jsonl").write_text(exported.stdout)
     from swebench.harness.utils import get_predictions_from_file
